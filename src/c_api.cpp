@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "src/cli/context_flags.hpp"
+#include "src/context_flags.hpp"
 #include "src/fail.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/xdna_gemm.h"
@@ -65,7 +65,7 @@ int whole_number(std::string_view name, std::string_view text) {
   return value;
 }
 
-void set_option(cli::ContextFlags& flags, std::string_view name, std::string_view value) {
+void set_option(ContextFlags& flags, std::string_view name, std::string_view value) {
   std::string known;
   const auto matches = [&](std::string_view candidate) {
     known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
@@ -81,7 +81,7 @@ void set_option(cli::ContextFlags& flags, std::string_view name, std::string_vie
     field = whole_number(name, value);
     return true;
   };
-  cli::DesignFlags& design = flags.design;
+  DesignFlags& design = flags.design;
   const bool found = text("backend", flags.backend) || text("manifest", flags.manifest) ||
                      text("family", flags.family) || number("threads", flags.threads) ||
                      text("cpu_target", flags.cpu_target) || text("device", design.device) ||
@@ -92,7 +92,7 @@ void set_option(cli::ContextFlags& flags, std::string_view name, std::string_vie
 }
 
 ContextOptions context_options(const xdna_gemm_option* options, std::size_t count) {
-  cli::ContextFlags flags;
+  ContextFlags flags;
   for (size_t i = 0; i < count; ++i) {
     const xdna_gemm_option& option = required(options, "the options")[i];
     const char* const name = required(option.name, "an option's name");

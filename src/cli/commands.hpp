@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "src/cli/context_flags.hpp"
+#include "src/context_flags.hpp"
 #include "src/fail.hpp"
 #include "xdna_gemm/tune.hpp"
 #include "xdna_gemm/workload.hpp"

@@ -129,8 +129,8 @@ TEST_CASE("one differing bit is a miss between two backends of one arithmetic") 
 }
 
 TEST_CASE("bfp16 chooses the first device that has it") {
-  CHECK(cli::DesignFlags{.format = "bfp16"}.design().device.name == "npu2");
-  CHECK(cli::DesignFlags{}.design() == Design{});
+  CHECK(DesignFlags{.format = "bfp16"}.design().device.name == "npu2");
+  CHECK(DesignFlags{}.design() == Design{});
 }
 
 TEST_CASE_FIXTURE(Program, "validate uses every matrix of a checkpoint forward and backward") {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "../../../src/cli/context_flags.hpp"
+#include "../../../src/context_flags.hpp"
 #include "text/dataset.hpp"
 #include "train/sampling.hpp"
 #include "train/settings.hpp"
@@ -34,7 +34,7 @@ struct TrainCommand {
   bool overwrite = false;
   Index sample_tokens = 0;
   std::string prompt;
-  xdna_gemm::cli::ContextFlags context;
+  xdna_gemm::ContextFlags context;
   bool json = false;
 };
 
@@ -44,7 +44,7 @@ struct EvalCommand {
   Index batch = Settings{}.batch;
   Index context_tokens = Settings{}.context;
   std::optional<Index> max_tokens;
-  xdna_gemm::cli::ContextFlags context;
+  xdna_gemm::ContextFlags context;
   bool json = false;
 };
 
@@ -52,7 +52,7 @@ struct GenerateCommand {
   std::filesystem::path model;
   std::string prompt;
   Sampling sampling;
-  xdna_gemm::cli::ContextFlags context;
+  xdna_gemm::ContextFlags context;
   bool json = false;
 };
 

@@ -67,7 +67,7 @@ std::string describe_time(const TrainReport& report) {
 void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json) {
   if (json) return print_training_json(report, context);
   if (report.steps_run > 0) print(describe_time(report));
-  print(fmt::format("GEMMs ran in {}\n", xdna_gemm::cli::describe(context)));
+  print(fmt::format("GEMMs ran in {}\n", xdna_gemm::describe(context)));
   if (report.last_loss)
     print(fmt::format("Training loss at step {}: {:.4f}\n", report.steps_done, *report.last_loss));
   if (const auto& [before, after] = report.validation_loss; after) {
@@ -82,7 +82,7 @@ void print_evaluation(double loss, Index tokens, const xdna_gemm::Context& conte
     print_json(with_backend({{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}}, context));
   } else {
     print(fmt::format("Loss {:.4f} and perplexity {:.2f} over {} tokens, in {}\n", loss, std::exp(loss),
-                      tokens, xdna_gemm::cli::describe(context)));
+                      tokens, xdna_gemm::describe(context)));
   }
 }
 

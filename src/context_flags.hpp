@@ -1,5 +1,5 @@
-// The options that choose a design and a backend, for any program built on the library. It needs only the
-// public API: `App` is CLI::App, left as a template parameter because CLI11 is slow to compile.
+// The options that choose a design and a backend, by name, as the programs and the C API take them. It needs
+// only the public API: `App` is CLI::App, left as a template parameter because CLI11 is slow to compile.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 #include "xdna_gemm/context.hpp"
 
-namespace xdna_gemm::cli {
+namespace xdna_gemm {
 
 struct DesignFlags {
   std::optional<std::string> device;
@@ -111,4 +111,4 @@ inline std::string describe(const Context& context) {
   return text.str() + ")";
 }
 
-}  // namespace xdna_gemm::cli
+}  // namespace xdna_gemm
