@@ -24,9 +24,7 @@ void adopt_manifest(const ContextOptions& options, Settings& settings) {
   settings.manifest = std::make_shared<Manifest>(read_manifest(options.manifest));
   settings.family_selection = family_selection(options.family);
   const FamilyChooser chooser(*settings.manifest, settings.family_selection);
-  std::size_t first = 0;
-  while (!chooser.enabled(first)) ++first;
-  settings.design = settings.manifest->families[first].design;
+  settings.design = settings.manifest->families[chooser.first_enabled()].design;
   check_agreement(options.design, settings.design);
 }
 

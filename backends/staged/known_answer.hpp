@@ -12,7 +12,7 @@ class KnownAnswer {
 
   const LaunchBuffers& buffers() const { return buffers_; }
 
-  // After the launch. It checks C t = A (B t), which covers every element in quadratic time.
+  // After the launch. It covers every element.
   Index count_wrong_rows() const;
 
  private:

@@ -27,9 +27,7 @@ class StagedEngine final : public detail::Engine {
         contexts_(std::move(driver), resolved.design.device) {
     for (const Family& family : manifest_.families)
       families_.emplace_back(manifest_, family, contexts_, host_);
-    std::size_t first = 0;
-    while (!chooser_.enabled(first)) ++first;
-    families_[first].array.warm_up();
+    families_[chooser_.first_enabled()].array.warm_up();
   }
 
   // Calls take turns, as there is one device.

@@ -1,5 +1,4 @@
-// A backend made of a driver and the staging code. It is all that `sim` and `xrt` have in common, which is
-// nearly all.
+// A backend made of a driver and the staging code. `sim` and `xrt` differ only in the driver.
 #pragma once
 
 #include <memory>

@@ -34,6 +34,7 @@ class XDNA_GEMM_API FamilyChooser {
   std::size_t choose(Shape problem);
 
   bool enabled(std::size_t family) const { return families_.at(family).enabled; }
+  std::size_t first_enabled() const;
 
  private:
   std::size_t home_of(Index rows) const;

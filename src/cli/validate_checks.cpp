@@ -11,7 +11,6 @@ namespace xdna_gemm::cli {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr float max_exact_integer = 0x1p24F;
 
 std::vector<Index> sample_lines(Index count, Random& random) {
   std::vector<Index> lines(std::min(count, sampled_lines));
@@ -52,32 +51,6 @@ Matrix<float> rounded_rows(ConstView matrix, const std::vector<Index>& rows, con
     }
   }
   return rounded;
-}
-
-// Visits the elements in the order that they lie in memory.
-template <class Visitor>
-void for_each_element(ConstView matrix, Visitor visit) {
-  if (matrix.empty()) return;
-  if (matrix.col_stride <= matrix.row_stride) {
-    for (Index row = 0; row < matrix.rows; ++row) {
-      for (Index col = 0; col < matrix.cols; ++col) visit(row, col, matrix(row, col));
-    }
-  } else {
-    for (Index col = 0; col < matrix.cols; ++col) {
-      for (Index row = 0; row < matrix.rows; ++row) visit(row, col, matrix(row, col));
-    }
-  }
-}
-
-std::uint64_t modular(float integer) {
-  return static_cast<std::uint64_t>(static_cast<std::int64_t>(integer));
-}
-
-std::vector<std::uint64_t> times(ConstView matrix, const std::vector<std::uint64_t>& vector) {
-  std::vector<std::uint64_t> product(matrix.rows);
-  for_each_element(matrix,
-                   [&](Index row, Index col, float value) { product[row] += modular(value) * vector[col]; });
-  return product;
 }
 
 }  // namespace
@@ -134,25 +107,6 @@ int small_integer_limit(Index k) {
   // Past K = 2^24 not even 1 is sure to be safe, but sums of random signs stay far below the worst case.
   while (limit > 1 && k * limit * limit > static_cast<Index>(max_exact_integer)) --limit;
   return limit;
-}
-
-Index count_inexact_rows(ConstView a, ConstView b, ConstView c, Random& random) {
-  if (c.empty()) return 0;
-  std::vector<std::uint64_t> t(c.cols);
-  std::ranges::generate(t, [&] { return random() | 1; });
-  const std::vector<std::uint64_t> expected = times(a, times(b, t));
-  const auto row_is_exact = [&](Index row) {
-    std::uint64_t sum = 0;
-    for (Index col = 0; col < c.cols; ++col) {
-      const float value = c(row, col);
-      if (!(std::abs(value) <= max_exact_integer) || value != std::trunc(value)) return false;
-      sum += modular(value) * t[col];
-    }
-    return sum == expected[row];
-  };
-  Index inexact = 0;
-  for (Index row = 0; row < c.rows; ++row) inexact += row_is_exact(row) ? 0 : 1;
-  return inexact;
 }
 
 }  // namespace xdna_gemm::cli

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "src/integer_check.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/matrix.hpp"
 
@@ -35,10 +36,5 @@ Index count_differing(ConstView c, ConstView baseline);
 
 // The largest magnitude, up to 7, of integers that every format multiplies exactly at this K.
 int small_integer_limit(Index k);
-
-// Counts the rows of C that are not exactly those of A B, for matrices of small integers. It checks
-// C t = A (B t) modulo 2^64 for random odd t: a row with one wrong element is always found, and any other
-// wrong row escapes with a chance below 2^-37.
-Index count_inexact_rows(ConstView a, ConstView b, ConstView c, Random& random);
 
 }  // namespace xdna_gemm::cli

@@ -86,6 +86,10 @@ FamilyChooser::FamilyChooser(const Manifest& manifest, std::string_view selectio
   }
 }
 
+std::size_t FamilyChooser::first_enabled() const {
+  return static_cast<std::size_t>(std::ranges::find_if(families_, &Family::enabled) - families_.begin());
+}
+
 std::size_t FamilyChooser::home_of(Index rows) const {
   const auto home = std::ranges::min_element(families_, {}, [&](const Family& family) {
     return std::tuple(!family.enabled,

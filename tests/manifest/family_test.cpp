@@ -67,6 +67,8 @@ TEST_CASE("an argument beats the environment which beats the manifest") {
   const auto choice = [&](const char* argument, Shape shape) {
     return FamilyChooser(manifest, family_selection(argument)).choose(shape);
   };
+  CHECK(FamilyChooser(manifest).first_enabled() == wide);
+  CHECK(FamilyChooser(manifest, "wide,narrow").first_enabled() == narrow);
   // NOLINTBEGIN(concurrency-mt-unsafe)
   setenv("XDNA_GEMM_FAMILY", "narrow", 1);
   CHECK(choice("", many_rows) == narrow);
