@@ -1,13 +1,15 @@
 #include "backends/exact/exact_engine.hpp"
 
 #include <atomic>
+#include <mutex>
+#include <optional>
 #include <vector>
 
 #include "backends/exact/accumulate.hpp"
 #include "src/pack/padded.hpp"
 #include "src/runtime/pool.hpp"
 #include "src/runtime/team.hpp"
-#include "xdna_gemm/plan.hpp"
+#include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::exact {
 namespace {
@@ -43,6 +45,7 @@ class ExactEngine final : public detail::Engine {
         accumulate_(accumulate_for(resolved.target, arithmetic_of(resolved.design))),
         finish_(finish_for(resolved.target)) {
     check_design(resolved.design);
+    if (resolved.manifest) chooser_.emplace(*resolved.manifest, resolved.family_selection);
   }
 
   void multiply(const detail::Product& product) override {
@@ -50,7 +53,7 @@ class ExactEngine final : public detail::Engine {
     const InputView b =
         product.packed_b != nullptr ? static_cast<const RoundedCopy*>(product.packed_b)->view() : product.b;
     // Of a plan's cuts only those of K change any bit, so C is divided to suit the threads instead.
-    const Index slice_depth = make_plan({1, shape.k, 1}, settings.design).launches.front().problem.k;
+    const Index slice_depth = plan_cutting_k(shape).launches.front().problem.k;
     const Index pieces_across = ceil_div(shape.n, piece.n);
     const Index pieces = ceil_div(shape.m, piece.m) * pieces_across;
 
@@ -79,6 +82,15 @@ class ExactEngine final : public detail::Engine {
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 
  private:
+  // A plan that cuts K as the NPU would. A design's cuts depend on K alone, but a manifest's stored launches
+  // depend on the whole shape and on the family.
+  Plan plan_cutting_k(Shape shape) {
+    if (!chooser_) return make_plan({1, shape.k, 1}, settings.design);
+    const std::scoped_lock lock(chooser_mutex_);
+    return make_plan(shape, settings.manifest->families[chooser_->choose(shape)],
+                     settings.manifest->toolchain);
+  }
+
   // Each slice is a launch that starts from zero, and the host adds their results in order.
   MatrixView<float> sum_slices(InputView a, InputView b, Index slice_depth, ThreadSpace& own) const {
     const Index count = a.rows() * b.cols();
@@ -97,6 +109,8 @@ class ExactEngine final : public detail::Engine {
   const Accumulate accumulate_;
   const Finish finish_;
   Pool<Workspace> workspaces_;
+  std::mutex chooser_mutex_;
+  std::optional<FamilyChooser> chooser_;  // with a manifest
 };
 
 }  // namespace

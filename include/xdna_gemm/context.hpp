@@ -95,7 +95,7 @@ class XDNA_GEMM_API Context {
   Backend backend() const;  // the one that runs, so never `automatic`
   std::string_view backend_reason() const;
 
-  // Those of the manifest's families that have run a product. Only sim and xrt use families.
+  // Those of the manifest's families that have run a product. Only sim and xrt keep count.
   std::vector<FamilyUse> families_used() const;
 
   const Design& design() const;

@@ -113,7 +113,8 @@ std::optional<PlanSummary> summarise_plan(const Shape& shape, const Design& desi
   return PlanSummary{plan.padded, padding_waste(plan), std::ssize(plan.launches)};
 }
 
-ContextOptions baseline_options(const Context& subject, const BaselineFlags& against) {
+ContextOptions baseline_options(const Context& subject, const ValidateCommand& command) {
+  const BaselineFlags& against = command.against;
   ContextOptions options{.backend = subject.backend(),
                          .design = subject.design(),
                          .threads = subject.threads(),
@@ -126,12 +127,17 @@ ContextOptions baseline_options(const Context& subject, const BaselineFlags& aga
     design.format = Format::f32;
   }
   if (against.format) design.format = parse_format(*against.format);
-  if (against.device)
+  if (against.device && *against.device != design.device.name)
     design = {.device = find_device(*against.device), .format = design.format, .rounding = design.rounding};
   if (design.format != Format::bfp16) design.rounding = Rounding::ties_to_even;
   if (against.rounding) design.rounding = parse_rounding(*against.rounding);
   if (design.format == Format::f32) options.backend = Backend::cpu;
   if (against.backend) options.backend = parse_backend(*against.backend);
+  // A manifest's launches may cut K where the design alone would not, which changes the bits.
+  if (design == subject.design()) {
+    options.manifest = command.context.manifest;
+    options.family = command.context.family;
+  }
   return options;
 }
 
@@ -205,7 +211,7 @@ std::optional<Arithmetic> arithmetic_of(const Context& context) {
 
 ExitStatus execute(const ValidateCommand& command) {
   const Context subject = command.context.make_context();
-  const Context baseline(baseline_options(subject, command.against));
+  const Context baseline(baseline_options(subject, command));
   const std::optional<Arithmetic> arithmetic = arithmetic_of(subject);
   const auto results = validate(command, {multiply_with(subject), subject.design(), multiply_with(baseline),
                                           arithmetic, arithmetic && arithmetic == arithmetic_of(baseline)});

@@ -104,6 +104,14 @@ TEST_CASE_FIXTURE(Program, "validate compares any two backends or formats and st
   CHECK(holds(output("validate 9x9x9 --backend exact --format bfp16"), "npu2_bfp16, partly captured: "));
 }
 
+TEST_CASE_FIXTURE(Program, "validate gives the baseline the manifest whose launches cut K") {
+  output("manifest 64x64x64 --toolchain whole_array -o bundle");
+  for (const std::string pair : {"--backend sim --against-backend exact",
+                                 "--backend exact --against-backend sim --against-device npu1"}) {
+    CHECK(holds(output("validate 40x200x30 --manifest bundle " + pair), "1 of 1 sizes passed"));
+  }
+}
+
 TEST_CASE_FIXTURE(Program, "validate takes the user's own matrices") {
   const std::vector<float> values{1, 2, 3, 4, 5, 1 + 0x1p-9F};
   for (const Index rows : {2, 3}) {

@@ -4,7 +4,8 @@
 
 #include "tests/support/matrices.hpp"
 #include "tests/support/same_bits.hpp"
-#include "xdna_gemm/plan.hpp"
+#include "tests/support/scratch_folder.hpp"
+#include "xdna_gemm/manifest.hpp"
 #include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::test {
@@ -51,6 +52,30 @@ TEST_CASE("sim equals exact where a plan cuts K") {
   const Shape shape{70, 150, 40};
   REQUIRE(make_plan(shape, design).grid.k == 3);
   check_same_as_exact(simulated(design), shape, random);
+}
+
+TEST_CASE("exact and sim cut K where the launches of the manifest's family do") {
+  const ScratchFolder folder;
+  const Design design{.tile = {32, 8, 16}, .columns = 1};
+  // The narrow family then holds a launch 16 deep, and the wide one a launch 24 deep.
+  const std::vector<ProblemRequest> listed{{{1, 16, 16}}, {{200, 24, 16}}};
+  write_manifest(folder.path(), make_manifest(listed, {design, Toolchain::whole_array, true}));
+  Random random(7);
+  for (const auto& [rows, slice_depth] : {std::pair<Index, Index>{9, 16}, {200, 24}}) {
+    const Matrix<float> a = gaussian(random, rows, 48);
+    const Matrix<float> b = gaussian(random, 48, 16);
+    Matrix<float> expected(rows, 16);
+    for (Index k = 0; k < 48; k += slice_depth) {
+      Context({.backend = Backend::exact})
+          .gemm(a.view().block(0, k, rows, slice_depth), b.view().block(k, 0, slice_depth, 16), expected,
+                {.beta = 1});
+    }
+    for (const Backend backend : {Backend::exact, Backend::sim}) {
+      Matrix<float> c(rows, 16);
+      Context({.backend = backend, .manifest = folder.path()}).gemm(a, b, c);
+      CHECK_MESSAGE(count_differences(c, expected) == 0, to_string(backend), " with ", rows, " rows");
+    }
+  }
 }
 
 TEST_CASE("the identity times row indices is exact on every column count") {
