@@ -17,3 +17,4 @@ dependencies:
   # For bench/ alone.
   - benchmark >=1.7
   - onednn >=3.3 *omp*
+  - openblas * *pthreads*  # its OpenMP build would swap the library's OpenMP runtime too
