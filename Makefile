@@ -29,6 +29,15 @@ export CMAKE_PREFIX_PATH := $(CONDA_DIR)
 export CMAKE_GENERATOR := Ninja
 export CC := $(CONDA_DIR)/bin/cc
 export CXX := $(CONDA_DIR)/bin/c++
+# Clang instruments code in half of GCC's time, and ThreadSanitizer can follow only its OpenMP.
+ifneq ($(filter sanitize threads,$(PRESET)),)
+TOOLCHAIN += .conda-ci-ready
+export CC := $(CURDIR)/.conda-ci/bin/clang
+export CXX := $(CURDIR)/.conda-ci/bin/clang++
+endif
+endif
+ifeq ($(PRESET),neon)
+TOOLCHAIN += .conda-neon-ready
 endif
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
@@ -43,7 +52,8 @@ MODEL_FILES := config.json generation_config.json model.safetensors model.safete
 PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2)))
 
-.PHONY: run finetune bundle test test-xrt test-peers python-module build configure install bench bench-pytorch clean
+.PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers python-module
+.PHONY: build configure install bench bench-pytorch clean
 
 run: build
 	$(BUILD_DIR)/bin/xdna-gemm validate
@@ -66,6 +76,17 @@ test-xrt: .xrt/root
 	$(MAKE) build
 	env cmake --build $(BUILD_DIR) --target xrt_tests
 	env ctest --preset $(PRESET) --parallel $(CMAKE_BUILD_PARALLEL_LEVEL) --tests-regex '^xrt:'
+
+test-threads:
+	$(MAKE) configure PRESET=threads
+	env cmake --build build-threads --target threads_tests
+	env ctest --preset threads --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+
+test-neon:
+	$(MAKE) configure PRESET=neon
+	env cmake --build build-neon --target core_tests cpu_tests arithmetic_tests
+	env ctest --preset neon --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+	env ctest --preset neon-without-bf16 --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 test-peers: python-module
 	env cmake --build $(BUILD_DIR) --target gpt2-pass
@@ -102,18 +123,31 @@ $(BUILD_DIR)/.configured: CMakePresets.json $(TOOLCHAIN)
 	env cmake --preset $(PRESET) --fresh $(if $(CONDA),,-DXDNA_GEMM_CONDA=OFF) $(CMAKE_FLAGS)
 	touch $@
 
-.xrt/root: .ci/unpack-xrt
+.xrt/root: .ci/unpack-xrt .ci/download-debian
 	.ci/unpack-xrt .xrt
 
+# Makes the environment that the stamp $@ stands for, from the file $<. The argument names any other way.
+define create_environment
+$(if $(CONDA),,$(error put micromamba, mamba or conda on PATH$(1)))
+rm -rf $(@:-ready=)
+"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/$(@:-ready=)" --file $<
+endef
+
 .conda-ready: environment.yml
-	rm -rf "$(CONDA_DIR)"
-	"$(CONDA)" env create --yes --quiet --prefix "$(CONDA_DIR)" --file environment.yml
+	$(call create_environment)
+	touch $@
+
+.conda-ci-ready: .ci/environment.yml
+	$(call create_environment)
 	touch $@
 
 .conda-peers-ready: tests/peers/environment.yml
-	$(if $(CONDA),,$(error put micromamba, mamba or conda on PATH, or set PEERS_PYTHON to a Python with the packages in $<))
-	rm -rf .conda-peers
-	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/.conda-peers" --file $<
+	$(call create_environment,; or set PEERS_PYTHON to a Python with the packages in $<)
+	touch $@
+
+.conda-neon-ready: tests/neon/environment.yml tests/neon/unpack-libraries
+	$(call create_environment)
+	tests/neon/unpack-libraries .conda-neon/debian
 	touch $@
 
 .conda-hub-ready:

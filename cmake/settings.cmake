@@ -44,7 +44,8 @@ function(xdna_gemm_configure target)
     -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers
     $<$<BOOL:${XDNA_GEMM_WERROR}>:-Werror>)
   if(XDNA_GEMM_SANITIZERS)
-    target_compile_options(${target} PRIVATE -fsanitize=${XDNA_GEMM_SANITIZERS} -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE -fsanitize=${XDNA_GEMM_SANITIZERS} -fno-sanitize-recover=all
+      $<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer-ignores.txt>)
     target_link_options(${target} PRIVATE -fsanitize=${XDNA_GEMM_SANITIZERS})
   endif()
 endfunction()
