@@ -91,4 +91,4 @@ xdna_gemm_require(MbedTLS 3.6 Mbed-TLS/mbedtls v3.6.3
 add_library(xdna_gemm_simd INTERFACE)
 target_link_libraries(xdna_gemm_simd INTERFACE $<IF:$<TARGET_EXISTS:hwy::hwy>,hwy::hwy,hwy> OpenMP::OpenMP_CXX)
 target_compile_definitions(xdna_gemm_simd INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL|(HWY_AVX3_ZEN4-1)|HWY_NEON|HWY_ALL_SVE|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|(HWY_AVX3_ZEN4-1)|HWY_NEON|HWY_ALL_SVE|HWY_RVV)")
