@@ -2,21 +2,16 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "backends/cpu/packed_panels.hpp"
+#include "backends/cpu/partition.hpp"
 #include "backends/cpu/prefetch.hpp"
 #include "backends/cpu/scratch_layout.hpp"
 #include "src/runtime/team.hpp"
 
 namespace xdna_gemm::cpu {
 namespace {
-
-// A box of the product, in the Blocking's terms.
-struct Box {
-  Range resident;
-  Range streamed;
-  Range depth;
-};
 
 // Packed tiles of A or panels of B, `stride` words apart.
 struct Packed {
@@ -54,23 +49,16 @@ class BlockedProduct {
   }
 
   void run(Teammate self) const {
-    const Range resident{0, streams_a() ? shape_.n : shape_.m};
-    const Range streamed{0, streams_a() ? shape_.m : shape_.n};
-    const Range depth{0, shape_.k};
-    for (Index r = 0; r < resident.end; r += blocking_.resident_lines) {
-      for (Index s = 0; s < streamed.end; s += blocking_.sweep_lines) {
-        for (Index k = 0; k < depth.end; k += blocking_.span_depth) {
-          if (r + s + k > 0) self.wait_for_team();  // nobody reads the last resident block any more
-          run_span(self, {resident.from(r, blocking_.resident_lines), streamed.from(s, blocking_.sweep_lines),
-                          depth.from(k, blocking_.span_depth)});
-        }
-      }
-    }
+    bool first = true;
+    for_each_span(shape_, blocking_, [&](const Box& span) {
+      if (!std::exchange(first, false))
+        self.wait_for_team();  // nobody reads the last resident block any more
+      run_span(self, span);
+    });
   }
 
  private:
   bool streams_a() const { return blocking_.streams_a; }
-  Index units() const { return blocking_.slices * blocking_.resident_parts; }
   Index stride(bool of_a) const { return layout_.packed_stride(of_a); }
 
   // All allocation happens here, where an exception can still reach the caller.
@@ -106,7 +94,7 @@ class BlockedProduct {
       pack(!streams_a(), lines, span.depth.from(k, blocking_.step_depth), resident_at(span, lines.begin, k));
     }
     ThreadSpace& own = space_.threads[self.index];
-    const Range share = self.share(units());
+    const Range share = self.share(blocking_.units());
     own.next_unit.store(share.begin, std::memory_order_relaxed);
     own.end_unit = share.end;
     self.wait_for_team();
@@ -117,16 +105,10 @@ class BlockedProduct {
       ThreadSpace& owner = space_.threads[(self.index + offset) % self.team_size];
       for (Index unit = 0;
            (unit = owner.next_unit.fetch_add(1, std::memory_order_relaxed)) < owner.end_unit;) {
-        run_unit(span, unit_box(span, unit), unit + 1 < owner.end_unit ? unit_box(span, unit + 1) : Box{},
-                 own);
+        const Box next = unit + 1 < owner.end_unit ? unit_of(span, blocking_, unit + 1) : Box{};
+        run_unit(span, unit_of(span, blocking_, unit), next, own);
       }
     }
-  }
-
-  Box unit_box(const Box& span, Index unit) const {
-    return {span.resident.part(unit / blocking_.slices, blocking_.resident_parts, blocking_.resident_grain),
-            span.streamed.part(unit % blocking_.slices, blocking_.slices, blocking_.streamed_grain),
-            span.depth};
   }
 
   void run_unit(const Box& span, const Box& unit, const Box& next_unit, ThreadSpace& own) const {

@@ -27,6 +27,8 @@ struct Blocking {
 
   Index step_depth = 0;  // of K in a packed slice
   Index group_cols = 0;  // of B that a tile of A meets while it is in the L1 cache
+
+  Index units() const { return slices * resident_parts; }
 };
 
 // `b_is_packed` says that B is a PackedMatrix, which is always the streamed operand.

@@ -13,7 +13,7 @@ namespace xdna_gemm::HWY_NAMESPACE {
 namespace {
 
 template <class Encoding>
-constexpr cpu::Geometry geometry{tile_rows, tile_panels * lanes, lanes, Encoding::depth_per_word};
+constexpr cpu::Geometry geometry{tile_rows, tile_panels* lanes, lanes, Encoding::depth_per_word};
 
 template <class Encoding>
 void pack_a(InputView a, Word* tiles, Index tile_words) {

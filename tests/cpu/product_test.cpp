@@ -44,21 +44,6 @@ Index ragged_size(Random& random) {
   return edges[uniform(random, 0, std::ssize(edges) - 1)] + uniform(random, -1, 1);
 }
 
-// Checks every element of a product of small integers in quadratic time: C t = A (B t).
-bool is_exact_product(MatrixView<const float> a, MatrixView<const float> b, MatrixView<const float> c,
-                      Random& random) {
-  const auto times = [](MatrixView<const float> matrix, const std::vector<double>& vector) {
-    std::vector<double> result(matrix.rows);
-    for (Index i = 0; i < matrix.rows; ++i) {
-      for (Index j = 0; j < matrix.cols; ++j) result[i] += matrix(i, j) * vector[j];
-    }
-    return result;
-  };
-  std::vector<double> t(c.cols);
-  for (double& value : t) value = static_cast<double>(uniform(random, 1, 1 << 20));
-  return times(c, t) == times(a, times(b, t));
-}
-
 }  // namespace
 
 TEST_CASE("ragged shapes in every layout stay within the summation bound on every target") {
