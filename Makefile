@@ -108,13 +108,16 @@ configure: $(BUILD_DIR)/.configured
 install: build
 	env cmake --install $(BUILD_DIR) $${PREFIX:+--prefix "$$PREFIX"}
 
-bench: build
+RUN_BENCH_SCRIPT = PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" "$(PEERS_PYTHON)" bench/$(1).py \
+  --build $(BUILD_DIR) --model "$(XDNA_GEMM_GPT2)"
+
+# With BENCH_FLAGS, only the C++ benchmarks run, and they need no PyTorch.
+bench: $(if $(BENCH_FLAGS),build,python-module)
 	env cmake --build $(BUILD_DIR) --target benchmarks
-	$(BUILD_DIR)/bin/xdna-gemm-bench $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),$(BUILD_DIR)/bin/xdna-gemm-bench $(BENCH_FLAGS),$(call RUN_BENCH_SCRIPT,goals))
 
 bench-pytorch: python-module
-	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" \
-	  "$(PEERS_PYTHON)" bench/training_step.py --build $(BUILD_DIR) --model "$(XDNA_GEMM_GPT2)" $(BENCH_FLAGS)
+	$(call RUN_BENCH_SCRIPT,training_step) $(BENCH_FLAGS)
 
 clean:
 	rm -rf build build-*

@@ -11,5 +11,6 @@ xdna_gemm_require(benchmark 1.7 google/benchmark v1.9.4 BENCHMARK_ENABLE_TESTING
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(xdna-gemm-bench ${sources})
 xdna_gemm_configure(xdna-gemm-bench)
-target_link_libraries(xdna-gemm-bench PRIVATE xdna_gemm_objects xdna_gemm_driver DNNL::dnnl benchmark::benchmark)
+target_link_libraries(xdna-gemm-bench PRIVATE xdna_gemm_objects xdna_gemm_driver DNNL::dnnl benchmark::benchmark
+  ${CMAKE_DL_LIBS})
 add_custom_target(benchmarks DEPENDS xdna-gemm-bench)

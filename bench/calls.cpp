@@ -1,5 +1,9 @@
 #include "bench/calls.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <random>
 
@@ -7,6 +11,43 @@
 #include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::bench {
+namespace {
+
+struct Linear {
+  Layer layer;
+  Index in;
+  Index out;
+};
+
+std::vector<Linear> linear_layers(const Gpt2Shape& model) {
+  const Index channels = model.channels;
+  std::vector<Linear> linears;
+  for (Index block = 0; block < model.layers; ++block) {
+    linears.insert(linears.end(), {{Layer::qkv, channels, 3 * channels},
+                                   {Layer::attention_projection, channels, channels},
+                                   {Layer::fc, channels, 4 * channels},
+                                   {Layer::mlp_projection, 4 * channels, channels}});
+  }
+  linears.push_back({Layer::logits, channels, model.padded_vocabulary()});
+  return linears;
+}
+
+std::span<const float> bias_of(Operands& operands, const Linear& linear) {
+  if (linear.layer == Layer::logits) return {};
+  return {operands.make(1, linear.out).data, static_cast<std::size_t>(linear.out)};
+}
+
+// A linear layer's forward, dX and dW, with no names yet.
+std::array<Call, 3> passes(Operands& operands, Index tokens, const Linear& linear) {
+  const auto x = operands.make(tokens, linear.in);
+  const auto w = operands.make(linear.out, linear.in);
+  const auto dy = operands.make(tokens, linear.out);
+  return {Call{"forward", x, w.transposed(), operands.make(tokens, linear.out), bias_of(operands, linear)},
+          Call{"dX", dy, w, operands.make(tokens, linear.in)},
+          Call{"dW", dy.transposed(), x, operands.make(linear.out, linear.in), {}, true}};
+}
+
+}  // namespace
 
 MatrixView<float> Operands::make(Index rows, Index cols) {
   std::vector<float>& values = storage_.emplace_back(rows * cols + cache_line_bytes);
@@ -20,36 +61,63 @@ MatrixView<float> Operands::make(Index rows, Index cols) {
 
 std::vector<Call> training_step(Operands& operands) {
   const Gpt2Shape model;
-  const Index channels = model.channels;
-  struct Linear {
-    Layer layer;
-    Index in;
-    Index out;
-  };
-  std::vector<Linear> linears;
-  for (Index block = 0; block < model.layers; ++block) {
-    linears.insert(linears.end(), {{Layer::qkv, channels, 3 * channels},
-                                   {Layer::attention_projection, channels, channels},
-                                   {Layer::fc, channels, 4 * channels},
-                                   {Layer::mlp_projection, 4 * channels, channels}});
-  }
-  linears.push_back({Layer::logits, channels, model.padded_vocabulary()});
-
-  std::vector<Call> forward;
+  std::vector<Call> calls;
   std::vector<Call> backward;
-  for (const auto& [layer, in, out] : linears) {
-    const auto kind = [&](Pass pass) { return to_string(Role{layer, pass}); };
-    const auto x = operands.make(model.tokens, in);
-    const auto w = operands.make(out, in);
-    const auto dy = operands.make(model.tokens, out);
-    std::span<const float> bias;
-    if (layer != Layer::logits) bias = {operands.make(1, out).data, static_cast<std::size_t>(out)};
-    forward.push_back({kind(Pass::forward), x, w.transposed(), operands.make(model.tokens, out), bias});
-    backward.push_back({kind(Pass::dw), dy.transposed(), x, operands.make(out, in), {}, true});
-    backward.push_back({kind(Pass::dx), dy, w, operands.make(model.tokens, in)});
+  for (const Linear& linear : linear_layers(model)) {
+    auto [forward, dx, dw] = passes(operands, model.tokens, linear);
+    forward.kind = to_string(Role{linear.layer, Pass::forward});
+    dx.kind = to_string(Role{linear.layer, Pass::dx});
+    dw.kind = to_string(Role{linear.layer, Pass::dw});
+    calls.push_back(forward);
+    backward.insert(backward.end(), {dw, dx});
   }
-  forward.insert(forward.end(), backward.rbegin(), backward.rend());
-  return forward;
+  calls.insert(calls.end(), backward.rbegin(), backward.rend());
+  return calls;
+}
+
+std::vector<Call> other_shapes(Operands& operands) {
+  std::vector<Call> calls;
+  const auto add = [&](const std::string& family, Call call) {
+    call.kind =
+        fmt::format("{} {}{}{}", family, to_string(call.shape()), call.kind.empty() ? "" : " ", call.kind);
+    constexpr double flops_worth_timing = 1e9;  // some milliseconds
+    const double repeats = std::clamp(flops_worth_timing / call.shape().flops(), 1.0, 200.0);
+    calls.insert(calls.end(), static_cast<std::size_t>(repeats), call);
+  };
+  const auto row_major_call = [&](Shape shape) {
+    return Call{"", operands.make(shape.m, shape.k), operands.make(shape.k, shape.n),
+                operands.make(shape.m, shape.n)};
+  };
+  for (Index size = 64; size <= 4096; size *= 2) add("cube", row_major_call({size, size, size}));
+  for (const Shape shape : {Shape{67, 61, 71}, {251, 257, 263}, {1021, 1031, 1033}, {127, 4093, 509}}) {
+    add("primes", row_major_call(shape));
+  }
+  const auto strided = [&] { return operands.make(512, 8192).block(0, 0, 512, 512); };
+  add("stride 8192", {"A B", strided(), strided(), strided()});
+  add("stride 8192", {"A B^T", strided(), strided().transposed(), strided()});
+  add("stride 8192", {"A^T B", strided().transposed(), strided(), strided()});
+  for (const Call& call : passes(operands, 512, {Layer::fc, 4096, 11008})) add("Llama", call);
+  for (const Call& call : passes(operands, 4096, {Layer::fc, 768, 3072})) add("4096 tokens", call);
+  return calls;
+}
+
+std::vector<Call> generation(Operands& operands, std::span<const Index> row_counts) {
+  std::vector<Call> widest;
+  const Index most_rows = std::ranges::max(row_counts);
+  for (const Linear& linear : linear_layers({})) {
+    widest.push_back({"", operands.make(most_rows, linear.in),
+                      operands.make(linear.out, linear.in).transposed(), operands.make(most_rows, linear.out),
+                      bias_of(operands, linear)});
+  }
+  std::vector<Call> calls;
+  for (const Index rows : row_counts) {
+    for (Call call : widest) {
+      call.kind = fmt::format("{} rows", rows);
+      call.a.rows = call.c.rows = rows;
+      calls.push_back(call);
+    }
+  }
+  return calls;
 }
 
 double total_flops(std::span<const Call> calls) {

@@ -34,6 +34,13 @@ class Operands {
 // has its own weights and gradients, so that they come from main memory.
 std::vector<Call> training_step(Operands& operands);
 
+// Cubes, primes, power-of-two strides, a Llama 7B layer and 4096 tokens. A small call comes many times in a
+// row.
+std::vector<Call> other_shapes(Operands& operands);
+
+// GPT-2's 49 forward calls, for each number of rows in turn. The same weights serve them all.
+std::vector<Call> generation(Operands& operands, std::span<const Index> row_counts);
+
 double total_flops(std::span<const Call> calls);
 
 }  // namespace xdna_gemm::bench

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/microkernel-inl.hpp"
+#include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
 #include "src/simd/dispatch.hpp"
 
@@ -33,6 +34,18 @@ float multiply_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_
   return hn::GetLane(sums[0]);
 }
 
+// One core reads faster from several streams than from one.
+std::uint32_t read_words(const std::uint32_t* words, Index count) {
+  constexpr Index streams = 4;
+  Words total = hn::Zero(words_tag);
+  for (Index i = 0; i < count / streams; i += lanes) {
+    XDNA_GEMM_UNROLL
+    for (Index s = 0; s < streams; ++s)
+      total = hn::Xor(total, hn::Load(words_tag, words + s * (count / streams) + i));
+  }
+  return hn::ReduceSum(words_tag, total);
+}
+
 }  // namespace xdna_gemm::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -40,6 +53,7 @@ HWY_AFTER_NAMESPACE();
 namespace xdna_gemm {
 
 HWY_EXPORT(multiply_in_registers);
+HWY_EXPORT(read_words);
 
 bench::Contender bench::arithmetic_limit(int threads) {
   const auto multiply = XDNA_GEMM_FOR_TARGET(multiply_in_registers, find_target());
@@ -47,6 +61,22 @@ bench::Contender bench::arithmetic_limit(int threads) {
     return [=, flops = call.shape().flops()] {
       run_team(threads, [&](Teammate self) {
         benchmark::DoNotOptimize(multiply(flops / self.team_size, 0x3C123C34, 0x3C563C78));
+      });
+    };
+  };
+}
+
+bench::Contender bench::memory_limit(int threads) {
+  const auto read = XDNA_GEMM_FOR_TARGET(read_words, find_target());
+  return [=, buffers = std::make_shared<std::map<const float*, Buffer>>()](const Call& call) -> Task {
+    constexpr Index grain = 64;  // a cache line for each stream
+    const Index count = round_up(call.b.rows * call.b.cols / 2, grain);
+    auto* const words = (*buffers)[call.b.data].reserve<std::uint32_t>(count);
+    std::fill_n(words, count, 1);
+    return [=] {
+      run_team(threads, [&](Teammate self) {
+        const Range share = self.share(count, grain);
+        benchmark::DoNotOptimize(read(words + share.begin, share.size()));
       });
     };
   };

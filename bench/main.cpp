@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <cstring>
 #include <map>
 #include <string>
 
@@ -19,19 +20,28 @@ class TableReporter : public benchmark::BenchmarkReporter {
     fmt::print("CPU target: {}. oneDNN {}.\n", xdna_gemm::Context().cpu_target(),
                onednn_has_bf16()
                    ? "multiplies bf16, and its conversion is timed"
-                   : "has no bf16 matmul on this CPU, so it multiplies f32 and converts nothing");
+                   : "finds no bf16 instructions here, so it multiplies f32 and converts nothing");
     return true;
   }
 
   void ReportRuns(const std::vector<Run>& runs) override {
-    for (const Run& run : runs) print_table(run);
+    for (const Run& run : runs) {
+      if (!run.counters.empty()) print_table(run);
+    }
     std::fflush(stdout);
   }
 
  private:
+  // Puts "cube 64" before "cube 128".
+  struct NumbersInOrder {
+    bool operator()(const std::string& a, const std::string& b) const {
+      return strverscmp(a.c_str(), b.c_str()) < 0;
+    }
+  };
+
   static void print_table(const Run& run) {
-    std::map<std::string, std::map<std::string, std::string>> rows;
-    std::map<std::string, std::size_t> widths;
+    std::map<std::string, std::map<std::string, std::string>, NumbersInOrder> rows;
+    std::map<std::string, std::size_t, NumbersInOrder> widths;
     for (const auto& [name, counter] : run.counters) {
       const std::size_t colon = name.find(": ");
       const std::string column = name.substr(colon + 2);
@@ -39,7 +49,7 @@ class TableReporter : public benchmark::BenchmarkReporter {
       widths[column] = std::max<std::size_t>(column.size(), 7);
     }
     const auto print_line = [&](const std::string& first, const auto& cell) {
-      fmt::print("| {:<28} |", first);
+      fmt::print("| {:<36} |", first);
       for (const auto& [column, width] : widths) fmt::print(" {:>{}} |", cell(column), width);
       fmt::print("\n");
     };

@@ -52,7 +52,11 @@ class Matmul {
       attributes.set_post_ops(add_to_c);
     }
     const Type type = onednn_has_bf16() ? Type::bf16 : Type::f32;
-    const dnnl::matmul::primitive_desc choice(engine(), describe(call.a, type), describe(call.b, type), bias,
+    const bool packs = inputs == OneDnnInputs::packed_weights;
+    const dnnl::memory::desc weights =
+        packs ? dnnl::memory::desc({call.b.rows, call.b.cols}, type, dnnl::memory::format_tag::any)
+              : describe(call.b, type);
+    const dnnl::matmul::primitive_desc choice(engine(), describe(call.a, type), weights, bias,
                                               describe(call.c, Type::f32), attributes);
     matmul_ = dnnl::matmul(choice);
     arguments_[DNNL_ARG_SCRATCHPAD] = temporaries.get(DNNL_ARG_SCRATCHPAD, choice.scratchpad_desc());
@@ -61,7 +65,7 @@ class Matmul {
       dnnl::memory& input = arguments_[argument];
       if (source.get_desc() == wanted) {
         input = source;
-      } else if (inputs == OneDnnInputs::converted) {
+      } else if (inputs == OneDnnInputs::converted || (packs && argument == DNNL_ARG_SRC)) {
         input = temporaries.get(argument, wanted);
         conversions_.push_back({dnnl::reorder(source, input), source, input});
       } else {
@@ -95,14 +99,8 @@ class Matmul {
 }  // namespace
 
 bool onednn_has_bf16() {
-  static const bool has = [] {
-    const MatrixView<const float> square = row_major<const float>(nullptr, 64, 64);
-    const dnnl::matmul::primitive_desc choice(engine(), describe(square, Type::bf16),
-                                              describe(square, Type::bf16), describe(square, Type::f32), {},
-                                              /*allow_empty=*/true);
-    return choice && !std::string_view(choice.impl_info_str()).starts_with("ref");
-  }();
-  return has;
+  engine();
+  return dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx512_core_bf16;
 }
 
 Contender onednn(OneDnnInputs inputs) {

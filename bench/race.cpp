@@ -17,6 +17,15 @@ Contender library(const ContextOptions& options) {
   };
 }
 
+Contender library_with_packed_weights(const ContextOptions& options) {
+  return [context = Context(options),
+          packed = std::make_shared<std::map<const float*, PackedMatrix>>()](const Call& call) -> Task {
+    PackedMatrix& b = (*packed)[call.b.data];
+    if (b.rows() == 0) b = context.pack(call.b);
+    return [=, &b] { context.gemm(call.a, b, call.c, {.bias = call.bias}); };
+  };
+}
+
 double Times::total() const {
   double seconds = 0;
   for (const auto& [kind, best] : by_kind) seconds += best;
@@ -53,9 +62,14 @@ bool add_benchmark(const std::string& name, int rounds, void (*body)(benchmark::
   const char* const listed = std::getenv("XDNA_GEMM_BENCH_THREADS");
   std::istringstream counts(listed != nullptr ? listed : "1,2");
   for (int threads = 0; counts >> threads; counts.ignore()) {
-    const auto run = [body, threads](benchmark::State& state) {
+    const auto run = [name, body, threads](benchmark::State& state) {
       omp_set_num_threads(threads);  // for the peers
-      body(state, threads);
+      try {
+        body(state, threads);
+      } catch (const std::exception& error) {  // such as a peer or a target that this machine lacks
+        fmt::print(stderr, "\n{} cannot run: {}\n", name, error.what());
+        state.SkipWithError(error.what());
+      }
     };
     benchmark::RegisterBenchmark(fmt::format("{}/threads:{}", name, threads), run)->Iterations(rounds);
   }

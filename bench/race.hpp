@@ -21,6 +21,9 @@ using Contender = std::function<Task(const Call&)>;
 
 Contender library(const ContextOptions& options);
 
+// Packs each B beforehand.
+Contender library_with_packed_weights(const ContextOptions& options);
+
 // For each kind of call, the seconds that its calls took together in their best round.
 struct Times {
   std::map<std::string, double> by_kind;
