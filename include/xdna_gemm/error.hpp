@@ -18,10 +18,10 @@ enum class ErrorCode {
   device_fault = 6,      // the NPU or its simulator failed, hung or gave a wrong answer
 };
 
-// what() names the cause and, where there is one, the fix.
+// what() names the cause and, where there is one, the fix. It is one line of UTF-8.
 class XDNA_GEMM_API Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Error(ErrorCode code, const std::string& message);
   ErrorCode code() const noexcept { return code_; }
 
  private:

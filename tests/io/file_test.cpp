@@ -33,6 +33,14 @@ class FileSizeLimit {
 
 }  // namespace
 
+TEST_CASE("a message is one short line of UTF-8 whatever it quotes") {
+  const auto message = [](const std::string& text) { return std::string(Error(ErrorCode::io, text).what()); };
+  CHECK(message(R"(é "a\b")") == R"(é "a\b")");
+  CHECK(message(std::string("a\xff\x1b[2J\n") + '\0' + "z") == "a\ufffd\\x1b[2J\\x0a\\x00z");
+  const std::string shortened = message("the file" + std::string(100'000, 'x') + "the fix");
+  CHECK((shortened.starts_with("the file") && shortened.ends_with("the fix") && shortened.size() < 2100));
+}
+
 TEST_CASE("a file is read in part or whole and never past its end or a limit") {
   const test::ScratchFolder folder;
   const fs::path path = folder.file("digits", "0123456789");
