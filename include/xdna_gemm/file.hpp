@@ -23,6 +23,7 @@ class XDNA_GEMM_API InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size_bytes() const { return size_bytes_; }  // when it was opened
+  void check_size(std::uint64_t max_bytes) const;           // throws if it is larger
 
   // Both throw if the file ends before the last byte asked for.
   void read(std::uint64_t offset_bytes, std::span<std::byte> into) const;

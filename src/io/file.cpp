@@ -65,6 +65,14 @@ InputFile::~InputFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
+void InputFile::check_size(std::uint64_t max_bytes) const {
+  if (size_bytes_ <= max_bytes) return;
+  fail(ErrorCode::bad_file,
+       "{} is too large: it has {} bytes, and the limit for this kind of file is {}; check that it is the "
+       "right file",
+       path_.string(), size_bytes_, max_bytes);
+}
+
 void InputFile::check_range(std::uint64_t offset_bytes, std::uint64_t count_bytes) const {
   if (offset_bytes <= size_bytes_ && count_bytes <= size_bytes_ - offset_bytes) return;
   fail(ErrorCode::bad_file, "{} is truncated: it has {} bytes, but {} are expected from byte {} on",
@@ -92,10 +100,7 @@ std::string InputFile::read(std::uint64_t offset_bytes, std::uint64_t count_byte
 
 std::string read_file(const std::filesystem::path& path, std::uint64_t max_bytes) {
   const InputFile file(path);
-  if (file.size_bytes() > max_bytes) {
-    fail(ErrorCode::bad_file, "{} is too large: it has {} bytes, and the limit for this kind of file is {}",
-         path.string(), file.size_bytes(), max_bytes);
-  }
+  file.check_size(max_bytes);
   return file.read(0, file.size_bytes());
 }
 

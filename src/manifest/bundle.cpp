@@ -37,12 +37,21 @@ void check_file(const Artefact& artefact, const Manifest& manifest) {
 }  // namespace
 
 Artefact hash_artefact(const std::filesystem::path& file) {
-  const std::string bytes = read_file(file, max_artefact_bytes);
-  std::array<unsigned char, 32> digest{};
-  if (mbedtls_sha256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data(), 0) !=
-      0) {
-    fail(ErrorCode::io, "cannot hash {}", file.string());
+  constexpr std::uint64_t block_bytes = 1 << 16;
+  const InputFile input(file);
+  input.check_size(max_artefact_bytes);
+  mbedtls_sha256_context hash;
+  mbedtls_sha256_init(&hash);
+  int status = mbedtls_sha256_starts(&hash, 0);
+  std::vector<unsigned char> block;
+  for (std::uint64_t offset = 0; offset < input.size_bytes(); offset += block_bytes) {
+    block.resize(std::min(block_bytes, input.size_bytes() - offset));
+    input.read(offset, std::as_writable_bytes(std::span(block)));
+    status |= mbedtls_sha256_update(&hash, block.data(), block.size());
   }
+  std::array<unsigned char, 32> digest{};
+  status |= mbedtls_sha256_finish(&hash, digest.data());
+  if (status != 0) fail(ErrorCode::io, "cannot hash {}", file.string());
   return {file.filename().string(), fmt::format("{:02x}", fmt::join(digest, ""))};
 }
 
@@ -53,11 +62,15 @@ void check_bundle(const Manifest& manifest) {
          "that it writes",
          manifest.path.string());
   }
+  std::set<std::string> checked;  // any number of builds may name one file
+  const auto check = [&](const Artefact& artefact) {
+    if (checked.insert(artefact.sha256 + artefact.file).second) check_file(artefact, manifest);
+  };
   for (const Family& family : manifest.families) {
-    if (family.xclbin) check_file(*family.xclbin, manifest);
+    if (family.xclbin) check(*family.xclbin);
     for (const BuiltLaunch& build : family.builds) {
-      check_file(build.stream, manifest);
-      if (build.xclbin) check_file(*build.xclbin, manifest);
+      check(build.stream);
+      if (build.xclbin) check(*build.xclbin);
     }
   }
 }

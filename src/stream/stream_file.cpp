@@ -1,7 +1,6 @@
 // The compiler has written streams both as raw words and as hex lines, under the same file names.
 #include <bit>
 #include <charconv>
-#include <cstring>
 
 #include "src/fail.hpp"
 #include "xdna_gemm/file.hpp"
@@ -15,13 +14,14 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::size_t max_line_bytes = sizeof("0x01234567\r\n") - 1;
 constexpr std::size_t max_file_bytes = max_stream_bytes / word_bytes * max_line_bytes;
 
-std::vector<std::uint32_t> raw_words(std::string_view bytes, const std::filesystem::path& path) {
-  if (bytes.size() % word_bytes != 0) {
+std::vector<std::uint32_t> raw_words(const InputFile& file) {
+  file.check_size(max_stream_bytes);
+  if (file.size_bytes() % word_bytes != 0) {
     fail(ErrorCode::bad_file, "{} has {} bytes, which are not whole words: it is cut short, or not a stream",
-         path.string(), bytes.size());
+         file.path().string(), file.size_bytes());
   }
-  std::vector<std::uint32_t> words(bytes.size() / word_bytes);
-  std::memcpy(words.data(), bytes.data(), bytes.size());
+  std::vector<std::uint32_t> words(file.size_bytes() / word_bytes);
+  file.read(0, std::as_writable_bytes(std::span(words)));
   return words;
 }
 
@@ -64,10 +64,11 @@ std::vector<std::uint32_t> hex_words(std::string_view text, const std::filesyste
 }  // namespace
 
 std::vector<std::uint32_t> read_stream_file(const std::filesystem::path& path) {
-  const std::string contents = read_file(path, max_file_bytes);
+  const InputFile file(path);
   // Raw words start with the major version, which is no character of any text.
-  const bool raw = !contents.empty() && static_cast<unsigned char>(contents[0]) < '\t';
-  return raw ? raw_words(contents, path) : hex_words(contents, path);
+  if (file.size_bytes() > 0 && static_cast<unsigned char>(file.read(0, 1)[0]) < '\t') return raw_words(file);
+  file.check_size(max_file_bytes);
+  return hex_words(file.read(0, file.size_bytes()), path);
 }
 
 void write_stream_file(const std::filesystem::path& path, std::span<const std::uint32_t> words) {
