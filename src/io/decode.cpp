@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 #include <vector>
 
-#include "src/fail.hpp"
 #include "xdna_gemm/bf16.hpp"
 
 namespace xdna_gemm::io {
@@ -57,31 +55,6 @@ std::uint64_t read_unsigned(const InputFile& file, std::uint64_t offset_bytes, s
   std::uint64_t value = 0;
   file.read(offset_bytes, std::as_writable_bytes(std::span(&value, 1)).first(count_bytes));
   return value;
-}
-
-void fail_wrong_kind(const InputFile& file, std::string_view expected) {
-  static constexpr std::pair<std::string_view, std::string_view> mistakes[] = {
-      {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
-      {"PK\x03\x04",
-       "a zip archive, such as an .npz or a PyTorch pickle; load it in Python and save it again"},
-      {"\x80", "a Python pickle; load it in Python and save it again"},
-      {"\x93NUMPY", "a NumPy array"},
-      {"GGUF", "a GGUF model"},
-      {"<", "a web page; download the raw file instead"},
-  };
-  const std::string path = file.path().string();
-  const std::string start = file.read(0, std::min<std::uint64_t>(file.size_bytes(), 32));
-  if (start.empty()) fail(ErrorCode::bad_file, "{} is not {}: it is empty", path, expected);
-  for (const auto& [signature, kind] : mistakes) {
-    if (!start.starts_with(signature)) continue;
-    fail(ErrorCode::bad_file, "{} is not {}: it looks like {}", path, expected, kind);
-  }
-  fail(ErrorCode::bad_file, "{} is not {}: it starts with {}", path, expected, excerpt(start));
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t max_bytes = 120;
-  return fmt::format("{:?}{}", text.substr(0, max_bytes), text.size() > max_bytes ? "..." : "");
 }
 
 }  // namespace xdna_gemm::io

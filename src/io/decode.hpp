@@ -1,11 +1,9 @@
-// What the readers of binary formats share: numbers as files store them, and words for what went wrong.
+// Numbers as binary files store them.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 #include <span>
-#include <string>
-#include <string_view>
 
 #include "xdna_gemm/file.hpp"
 
@@ -25,11 +23,5 @@ void read_floats(const InputFile& file, std::uint64_t offset_bytes, FloatType ty
 
 // A little-endian integer of up to 8 bytes.
 std::uint64_t read_unsigned(const InputFile& file, std::uint64_t offset_bytes, std::size_t count_bytes);
-
-// Throws, saying that the file is not `expected` and, if it is a common mistake, what it is instead.
-[[noreturn]] void fail_wrong_kind(const InputFile& file, std::string_view expected);
-
-// Text from a file, made short and printable for a message.
-std::string excerpt(std::string_view text);
 
 }  // namespace xdna_gemm::io

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "src/fail.hpp"
+#include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
 
 namespace xdna_gemm {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "src/fail.hpp"
+#include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
 
 namespace xdna_gemm {

@@ -97,8 +97,7 @@ std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design, con
   if (!placement.serves(launch)) {
     fail(ErrorCode::unsupported,
          "this xclbin's cores are compiled for {} and cannot run {}: build that shape, or a design with "
-         "runtime "
-         "parameters",
+         "runtime parameters",
          to_string(*placement.only_launch), to_string(launch));
   }
   const Device& device = design.device;
