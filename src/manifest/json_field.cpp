@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
+
+#include "src/io/parse_json.hpp"
 
 namespace xdna_gemm {
 
@@ -15,11 +16,7 @@ JsonField::JsonField(std::shared_ptr<const json> value, std::string place)
     : value_(std::move(value)), place_(std::move(place)) {}
 
 JsonField JsonField::parse(std::string_view text) {
-  try {
-    return {std::make_shared<const json>(json::parse(text)), ""};
-  } catch (const json::exception& error) {
-    fail(ErrorCode::bad_file, "not valid JSON in UTF-8: {:.200}", error.what());
-  }
+  return {std::make_shared<const json>(parse_json(text)), ""};
 }
 
 JsonField JsonField::child(const json& value, std::string place) const {
@@ -29,7 +26,6 @@ JsonField JsonField::child(const json& value, std::string place) const {
 std::string_view JsonField::name() const { return place_.empty() ? std::string_view("the file") : place_; }
 
 void JsonField::refuse(std::string_view expected) const {
-  // dump() recurses, so a deeply nested value would overflow the stack.
   const std::string found =
       value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump();
   fail(ErrorCode::bad_file, "{} must be {}, not {:.80}", name(), expected, found);
