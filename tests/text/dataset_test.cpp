@@ -4,6 +4,8 @@
 #include <string>
 
 #include "tests/text/tiny.hpp"
+#include "text/text_file.hpp"
+#include "text/token_file.hpp"
 
 namespace gpt2::test {
 namespace {
@@ -98,9 +100,17 @@ TEST_CASE_FIXTURE(Data, "a bad token file says what was found and expected") {
   CHECK_ERROR(read("a.bin", token_file(20240520, 1, 2, "\x0f\x01\x10\x01")), "token 272 at position 1");
 }
 
-TEST_CASE_FIXTURE(Data, "a file past the limit is refused") {
-  std::filesystem::resize_file(folder.file("a.txt", ""), max_data_file_bytes + 1);
-  CHECK_ERROR(read_tokens(folder / "a.txt", tokenizer), "the limit for data is 1073741824");
+TEST_CASE_FIXTURE(Data, "a long text is read in pieces and gives the tokens of the whole") {
+  // The reader looks for a cut from byte 65536 on. Runs of white space merge, so none may be cut.
+  const std::string text = std::string(65534, '.') + "    \n\n\u00a0 x the\n\nx y";
+  std::vector<std::size_t> sizes;
+  for_each_piece(xdna_gemm::InputFile(folder.file("a.txt", text)), {.between_words = true},
+                 [&](const TextPiece& piece) { sizes.push_back(piece.text.size()); });
+  CHECK(sizes == std::vector<std::size_t>{65544, 9});
+  CHECK(read_tokens(folder / "a.txt", tokenizer) == tokenizer.encode("<|endoftext|>" + text));
+
+  folder.file("tokenizer_config.json", R"({"added_tokens_decoder": {"272": {"content": "x t"}}})");
+  CHECK(std::ranges::count(read_tokens(folder / "a.txt", Tokenizer(folder.path())), 272) == 1);
 }
 
 TEST_CASE_FIXTURE(Data, "progress is reported inside a long document") {

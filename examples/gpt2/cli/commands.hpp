@@ -6,7 +6,7 @@
 #include <string>
 
 #include "../../../src/context_flags.hpp"
-#include "text/dataset.hpp"
+#include "cli/data_flags.hpp"
 #include "train/sampling.hpp"
 #include "train/settings.hpp"
 
@@ -14,14 +14,6 @@ namespace gpt2::cli {
 
 // A run that a signal stops exits with 128 plus its number.
 enum class ExitStatus { done = 0, not_finite = 1, bad_input = 2 };
-
-struct DataFlags {
-  std::filesystem::path path;
-  DataOptions options;
-
-  // Shows its progress.
-  std::vector<Token> read(const Tokenizer& tokenizer) const;
-};
 
 struct TrainCommand {
   std::filesystem::path model;

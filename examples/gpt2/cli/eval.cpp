@@ -17,8 +17,7 @@ ExitStatus execute(const EvalCommand& command) {
   check_memory(parameter_bytes(config) +
                    Model::activation_bytes(config, command.batch * command.context_tokens, false),
                "evaluation", "lower --batch or --context");
-  const std::vector<Token> tokens = command.data.read(Tokenizer(command.model));
-  check_vocabulary(tokens, config, command.data.path.string());
+  const std::vector<Token> tokens = command.data.read_for(config, Tokenizer(command.model));
   if (tokens.size() < 2) {
     fail(ErrorCode::invalid_argument, "{} is too short: it has {} tokens, but a loss needs 2",
          command.data.path.string(), tokens.size());

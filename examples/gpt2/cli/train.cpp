@@ -28,12 +28,6 @@ Config checked_config(const TrainCommand& command) {
   return config;
 }
 
-std::vector<Token> checked_tokens(const DataFlags& data, const Tokenizer& tokenizer, const Config& config) {
-  std::vector<Token> tokens = data.read(tokenizer);
-  check_vocabulary(tokens, config, data.path.string());
-  return tokens;
-}
-
 class Run {
  public:
   explicit Run(const TrainCommand& command) : command_(command) {
@@ -76,27 +70,11 @@ class Run {
   }
 
   TrainingState fresh_state() {
-    if (!command_.overwrite) check_replaceable();
+    if (!command_.overwrite) out_.check_replaceable();
     if (command_.resume) note(fmt::format("{} has no checkpoint: starting at step 1", command_.out.string()));
     Parameters weights = load_weights(command_.model);
     report_.sample.before = sample(weights, "Before");
     return TrainingState(std::move(weights));
-  }
-
-  // Only what a finished run left is replaced unasked.
-  void check_replaceable() const {
-    if (fs::exists(out_.checkpoint())) {
-      const Checkpoint old(out_.checkpoint());
-      if (old.steps_done() >= old.planned_steps()) return;
-      fail(ErrorCode::invalid_argument,
-           "{} holds a run that stopped after step {} of {}: add --resume to go on, or --overwrite to start "
-           "again",
-           command_.out.string(), old.steps_done(), old.planned_steps());
-    }
-    if (holds_foreign_model(command_.out)) {
-      fail(ErrorCode::invalid_argument, "{} already holds a model: choose another --out, or add --overwrite",
-           command_.out.string());
-    }
   }
 
   Parameters train(TrainingState state) {
@@ -194,7 +172,7 @@ class Run {
   const Config config_ = checked_config(command_);
   const Tokenizer tokenizer_{command_.model};
   const std::vector<Token> prompt_ = encode_prompt(command_.prompt, tokenizer_, config_);
-  const std::vector<Token> tokens_ = checked_tokens(command_.data, tokenizer_, config_);
+  const std::vector<Token> tokens_ = command_.data.read_for(config_, tokenizer_);
   Batches batches_{tokens_, settings_, command_.data.path.string()};
   const RunIdentity identity_ = identify_run(config_, settings_, context_.design().format, tokens_);
   const OutputFolder out_{command_.out, command_.model, command_.data.path};

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "common.hpp"
@@ -19,9 +18,6 @@ enum class DataKind {
   tokens,        // llm.c's token file
 };
 
-// Every token is kept in memory, and text has at most one a byte.
-inline constexpr std::uint64_t max_data_file_bytes = std::uint64_t{1} << 30;
-
 struct DataOptions {
   // For text: a document ends after each "\n\n", as in llm.c. Otherwise the file is one document.
   bool split_blank_lines = false;
@@ -32,8 +28,5 @@ struct DataOptions {
 
 std::vector<Token> read_tokens(const std::filesystem::path& file, const Tokenizer& tokenizer,
                                const DataOptions& options = {});
-
-// Writes llm.c's token file, atomically.
-void write_token_file(const std::filesystem::path& file, std::span<const Token> tokens);
 
 }  // namespace gpt2

@@ -34,32 +34,30 @@ void check_is_text(const InputFile& file, const TextPiece& piece) {
   if (const std::size_t offset = piece.text.find('\0'); offset != std::string_view::npos) {
     fail(ErrorCode::bad_file,
          "{}, line {}: found a zero byte, as in UTF-16 or a compressed or binary file, expected UTF-8 text. "
-         "Unpack it "
-         "or save it as UTF-8",
+         "Unpack it or save it as UTF-8",
          file.path().string(), line_of(offset));
   }
   if (const auto offset = find_invalid_utf8(piece.text)) {
     fail(ErrorCode::bad_file,
          "{}, line {}: byte {:#04x} is not UTF-8. Save the file as UTF-8, or convert it from its encoding, "
-         "as in "
-         "`iconv -f WINDOWS-1252 -t UTF-8`",
+         "as in `iconv -f WINDOWS-1252 -t UTF-8`",
          file.path().string(), line_of(*offset), static_cast<unsigned char>(piece.text[*offset]));
   }
 }
 
 }  // namespace
 
-void for_each_piece(const InputFile& file, std::string_view separator,
+void for_each_piece(const InputFile& file, const TextCuts& cuts,
                     const std::function<void(const TextPiece&)>& visit) {
   std::string text;
-  if (separator.empty()) text.reserve(file.size_bytes());
   TextPiece piece{.first_line = 1, .offset_bytes = 0};
-  const auto finish_piece = [&] {
+  const auto finish_piece = [&](bool cut_short = false) {
     piece.text = text;
     check_is_text(file, piece);
     visit(piece);
     piece.first_line += line_ends(text);
     piece.offset_bytes += text.size();
+    piece.continues = cut_short;
     text.clear();
   };
 
@@ -67,9 +65,11 @@ void for_each_piece(const InputFile& file, std::string_view separator,
   for (std::uint64_t offset = skip_byte_order_mark(file); offset < file.size_bytes(); offset += block_bytes) {
     for (const char byte : file.read(offset, std::min(block_bytes, file.size_bytes() - offset))) {
       if (std::exchange(previous, byte) == '\r' && byte == '\n') continue;
+      const bool is_long = cuts.between_words && text.size() >= block_bytes;
+      if (is_long && is_word_break(text.back(), byte)) finish_piece(true);
       text += byte == '\r' ? '\n' : byte;
       const bool ends_piece =
-          !separator.empty() && text.back() == separator.back() && text.ends_with(separator);
+          !cuts.after.empty() && text.back() == cuts.after.back() && text.ends_with(cuts.after);
       if (ends_piece || byte == '\0') finish_piece();  // a binary file is refused without reading on
     }
   }

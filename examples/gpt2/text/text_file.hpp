@@ -13,11 +13,17 @@ struct TextPiece {
   std::string_view text;  // valid UTF-8, with no byte order mark, and "\n" for every line end
   std::uint64_t first_line;
   std::uint64_t offset_bytes;  // in the text as cleaned
+  bool continues = false;      // the piece before it was cut short
 };
 
-// Each piece but the last, which may be empty, ends with `separator`. With no separator the file is one
-// piece.
-void for_each_piece(const xdna_gemm::InputFile& file, std::string_view separator,
+struct TextCuts {
+  std::string_view after;  // a piece ends with each of these; if it is empty, the file is one piece
+  // A long piece is also cut short, where is_word_break() holds.
+  bool between_words = false;
+};
+
+// The last piece may be empty.
+void for_each_piece(const xdna_gemm::InputFile& file, const TextCuts& cuts,
                     const std::function<void(const TextPiece&)>& visit);
 
 }  // namespace gpt2

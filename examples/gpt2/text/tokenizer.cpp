@@ -101,6 +101,12 @@ void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens
   });
 }
 
+bool Tokenizer::may_cut_between_words() const {
+  return std::ranges::all_of(tables_->vocabulary.added, [](const AddedToken& token) {
+    return std::ranges::adjacent_find(token.text, is_word_break) == token.text.end();
+  });
+}
+
 std::string Tokenizer::decode(std::span<const Token> tokens) const {
   std::string text;
   for (const Token token : tokens) text += bytes(token);

@@ -35,6 +35,9 @@ class Tokenizer {
   void append_encoded(std::string_view text, std::vector<Token>& tokens,
                       const Progress& progress = nullptr) const;
 
+  // Whether a text may be encoded in parts, cut at word breaks. An added token may span one.
+  bool may_cut_between_words() const;
+
   // Always valid UTF-8: U+FFFD stands for bytes that form no character.
   std::string decode(std::span<const Token> tokens) const;
 

@@ -14,6 +14,11 @@ std::optional<std::size_t> find_invalid_utf8(std::string_view bytes);
 
 std::string replace_invalid_utf8(std::string_view bytes);
 
+// Whether one word surely ends and another starts between these bytes, whatever surrounds them.
+constexpr bool is_word_break(char before, char after) {
+  return before > ' ' && before <= '~' && (after == ' ' || after == '\n' || after == '\r');
+}
+
 // Cuts text into the pieces that BPE merges within. It must be valid UTF-8, which is not checked.
 void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit);
 

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "text/byte_alphabet.hpp"
+#include "text/json_file.hpp"
 #include "text/text_file.hpp"
-#include "text/unicode.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace gpt2 {
@@ -19,23 +20,7 @@ using nlohmann::json;
 
 constexpr std::uint64_t max_tokenizer_file_bytes = std::uint64_t{64} << 20;  // GPT-2's largest has 1.4 MB
 constexpr Token max_vocabulary_tokens = 1 << 20;
-
-// The files spell each byte as a visible character: Latin-1's own, or else the next from U+0100 on.
-std::array<std::string, 256> byte_spellings() {
-  std::array<std::string, 256> spellings;
-  int stand_in = 0x100;
-  for (int byte = 0; byte < 256; ++byte) {
-    const bool visible = (byte > ' ' && byte <= '~') || (byte > 0xa0 && byte != 0xad);
-    const int character = visible ? byte : stand_in++;
-    if (character < 0x80) {
-      spellings[byte] = {static_cast<char>(character)};
-    } else {
-      spellings[byte] = {static_cast<char>(0xc0 | character >> 6),
-                         static_cast<char>(0x80 | (character & 0x3f))};
-    }
-  }
-  return spellings;
-}
+constexpr std::size_t max_id_digits = 20;  // a longer key is too large a number anyway, or else none
 
 // Null where the key is absent.
 const json& field(const json& object, const char* key) {
@@ -55,9 +40,7 @@ std::string describe(const json& value) {
 
 class VocabularyReader {
  public:
-  explicit VocabularyReader(fs::path folder) : folder_(std::move(folder)) {
-    for (int byte = 0; byte < 256; ++byte) byte_of_spelling_[spellings_[byte]] = static_cast<char>(byte);
-  }
+  explicit VocabularyReader(fs::path folder) : folder_(std::move(folder)) {}
 
   Vocabulary read() && try {
     if (has("tokenizer.json")) {
@@ -67,15 +50,14 @@ class VocabularyReader {
     } else {
       fail(ErrorCode::bad_file,
            "{} has no tokenizer: expected tokenizer.json, or vocab.json with merges.txt. Copy them from the "
-           "model "
-           "that this one was trained from",
+           "model that this one was trained from",
            folder_.string());
     }
     read_settings();
     for (auto& [text, token] : added_) vocabulary_.added.push_back(std::move(token));
     return std::move(vocabulary_);
   } catch (const json::exception& error) {
-    malformed(replace_invalid_utf8(error.what()));
+    malformed(error.what());
   }
 
  private:
@@ -86,15 +68,10 @@ class VocabularyReader {
 
   json open_json(const char* name) {
     file_ = folder_ / name;
-    json contents = json::parse(xdna_gemm::read_file(file_, max_tokenizer_file_bytes));
-    if (!contents.is_object())
-      malformed(fmt::format("found a JSON {}, expected an object", contents.type_name()));
-    return contents;
+    return read_json_object(file_, max_tokenizer_file_bytes);
   }
 
-  [[noreturn]] void malformed(std::string_view cause) const {
-    fail(ErrorCode::bad_file, "{} is damaged: {}. Download or save it again", file_.string(), cause);
-  }
+  [[noreturn]] void malformed(std::string_view cause) const { fail_damaged(file_, cause); }
 
   [[noreturn]] void refuse(std::string_view part, const json& value) const {
     fail(ErrorCode::unsupported, "{}: {} is {}, but only GPT-2's byte-level BPE is supported", file_.string(),
@@ -137,7 +114,7 @@ class VocabularyReader {
       malformed(
           fmt::format("found {} bytes, expected 1 to {}", merges.size_bytes(), max_tokenizer_file_bytes));
     }
-    for_each_piece(merges, "\n", [&](const TextPiece& line) {
+    for_each_piece(merges, {"\n"}, [&](const TextPiece& line) {
       const std::string pair(line.text.substr(0, line.text.find_last_not_of(" \n") + 1));
       if (!pair.empty() && !pair.starts_with("#version")) add_merge(pair);
     });
@@ -154,7 +131,7 @@ class VocabularyReader {
       const json settings = open_json(name);
       refuse_options(settings, {"add_prefix_space"});
       for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
-        add_token(token, json::parse(id));
+        add_token(token, json::parse(id.substr(0, max_id_digits)));
       for (const char* role : {"bos_token", "eos_token", "pad_token", "unk_token"}) {
         const json& token = field(settings, role);
         if (is_set(token))
@@ -175,24 +152,12 @@ class VocabularyReader {
   }
 
   void read_tokens(const json& ids) {
-    for (const auto& [spelling, id] : ids.items()) ids_[spelling] = define(id, bytes_of(spelling));
+    for (const auto& [spelling, id] : ids.items()) ids_[spelling] = define(id, alphabet_.bytes_of(spelling));
     for (int byte = 0; byte < 256; ++byte) {
-      if (!ids_.contains(spellings_[byte])) refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
-      vocabulary_.token_of_byte[byte] = ids_[spellings_[byte]];
+      const auto found = ids_.find(alphabet_.spelling_of(byte));
+      if (found == ids_.end()) refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
+      vocabulary_.token_of_byte[byte] = found->second;
     }
-  }
-
-  // A spelling with a character from outside the byte alphabet stands for itself.
-  std::string bytes_of(const std::string& spelling) const {
-    std::string bytes;
-    for (std::size_t at = 0; at < spelling.size();) {
-      const std::size_t length = static_cast<unsigned char>(spelling[at]) < 0x80 ? 1 : 2;
-      const auto found = byte_of_spelling_.find(spelling.substr(at, length));
-      if (found == byte_of_spelling_.end()) return spelling;
-      bytes += found->second;
-      at += length;
-    }
-    return bytes;
   }
 
   Token define(const json& id, std::string bytes) {
@@ -203,7 +168,7 @@ class VocabularyReader {
     const auto token = id.get<Token>();
     std::vector<std::string>& table = vocabulary_.bytes_of_token;
     table.resize(std::max<std::size_t>(table.size(), token + 1));
-    if (!table[token].empty() && table[token] != bytes && table[token] != bytes_of(bytes)) {
+    if (!table[token].empty() && table[token] != bytes && table[token] != alphabet_.bytes_of(bytes)) {
       malformed(fmt::format("two tokens have the number {}", token));
     }
     table[token] = std::move(bytes);
@@ -227,15 +192,14 @@ class VocabularyReader {
       const auto found = ids_.find(spelling);
       if (found != ids_.end()) return found->second;
       malformed(fmt::format("merge {} needs the token \"{}\", which is not in the vocabulary",
-                            vocabulary_.merges.size() + 1, replace_invalid_utf8(spelling.substr(0, 80))));
+                            vocabulary_.merges.size() + 1, spelling.substr(0, 80)));
     };
     vocabulary_.merges.push_back({id(left), id(right), id(left + right)});
   }
 
   fs::path folder_;
   fs::path file_;  // the one that errors name
-  std::array<std::string, 256> spellings_ = byte_spellings();
-  std::unordered_map<std::string, char> byte_of_spelling_;
+  ByteAlphabet alphabet_;
   std::unordered_map<std::string, Token> ids_;
   std::map<std::string, AddedToken> added_;
   Vocabulary vocabulary_;

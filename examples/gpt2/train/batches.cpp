@@ -23,8 +23,7 @@ Batches::Batches(std::span<const Token> tokens, const Settings& settings, std::s
   if (size < needed + held_out) {
     fail(ErrorCode::invalid_argument,
          "{} is too short: it has {} tokens, but a step needs {} and validation {}; add text, or lower "
-         "--batch, "
-         "--context, --accumulate or --validation-tokens",
+         "--batch, --context, --accumulate or --validation-tokens",
          source, size, needed, held_out);
   }
   training_ = tokens.first(settings.repeat_batch ? needed : size - held_out);

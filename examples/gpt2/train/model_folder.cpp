@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "train/memory.hpp"
+#include "text/json_file.hpp"
 #include "train/tensors.hpp"
 
 namespace gpt2 {
@@ -16,64 +16,6 @@ using nlohmann::json;
 using xdna_gemm::SafetensorsReader;
 
 constexpr const char* signature_key = "xdna_finetune_model";
-constexpr std::uint64_t max_json_bytes = 4 << 20;
-constexpr int max_json_depth = 32;
-// Far past any GPT-2, and low enough that no count of parameters overflows.
-constexpr Index max_layers = 1 << 10;
-constexpr Index max_dimension = 1 << 22;
-
-json read_json_object(const fs::path& path) {
-  const auto limit_depth = [&](int depth, json::parse_event_t, json&) {
-    if (depth > max_json_depth) fail(ErrorCode::bad_file, "{} is nested too deeply", path.string());
-    return true;
-  };
-  try {
-    json value = json::parse(xdna_gemm::read_file(path, max_json_bytes), limit_depth);
-    if (!value.is_object()) fail(ErrorCode::bad_file, "{} must hold a JSON object", path.string());
-    return value;
-  } catch (const json::exception& error) {
-    fail(ErrorCode::bad_file, "{} is not valid JSON in UTF-8: {:.200}", path.string(), error.what());
-  }
-}
-
-// A key that is absent or null has Transformers' default.
-struct ConfigFile {
-  fs::path path;
-  json fields = read_json_object(path);
-
-  bool has(const char* key) const { return fields.contains(key) && !fields[key].is_null(); }
-
-  [[noreturn]] void refuse(const char* key, std::string_view expected) const {
-    fail(ErrorCode::bad_file, "{} has {} = {:.80}, but this program needs {}", path.string(), key,
-         fields.value(key, json()).dump(), expected);
-  }
-
-  void require(const char* key, const std::vector<json>& supported) const {
-    if (has(key) && std::ranges::count(supported, fields[key]) == 0) refuse(key, supported.front().dump());
-  }
-
-  Index size(const char* key, Index fallback, Index most = max_dimension) const {
-    if (!has(key)) return fallback;
-    const json& value = fields[key];
-    if (!value.is_number_unsigned() || value.get<Index>() < 1 || value.get<Index>() > most) {
-      refuse(key, fmt::format("a whole number from 1 to {}", most));
-    }
-    return value.get<Index>();
-  }
-};
-
-void check_architecture(const ConfigFile& file) {
-  if (!file.has("model_type")) file.refuse("model_type", "\"gpt2\"");
-  file.require("model_type", {"gpt2"});
-  file.require("architectures", {json::array({"GPT2LMHeadModel"}), json::array({"GPT2Model"})});
-  file.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});  // one formula
-  file.require("tie_word_embeddings", {true});
-  file.require("scale_attn_weights", {true});
-  file.require("scale_attn_by_inverse_layer_idx", {false});
-  file.require("add_cross_attention", {false});
-  file.require("pruned_heads", {json::object()});
-  file.require("quantization_config", {nullptr});
-}
 
 struct StoredTensor {
   const SafetensorsReader* file;
@@ -96,6 +38,20 @@ std::map<std::string, StoredTensor> list_tensors(const std::vector<SafetensorsRe
   return stored;
 }
 
+// Comes before the allocation, whose size the config alone decides. A smaller mismatch is named by its
+// tensor.
+void check_files_suffice(const std::vector<fs::path>& files, const Config& config, const fs::path& folder) {
+  constexpr Index harmless_count = 1 << 20;
+  std::uintmax_t bytes = 0;
+  for (const fs::path& file : files) bytes += fs::file_size(file);
+  const Index count = Parameters::count(config);
+  if (count <= harmless_count || std::cmp_less_equal(count, bytes)) return;
+  fail(ErrorCode::bad_file,
+       "the weights in {} take {} bytes, too few for the {} parameters that config.json implies: use the "
+       "config that was saved with them",
+       folder.string(), bytes, count);
+}
+
 void check_tied(const StoredTensor& head, const Parameters& weights) {
   Matrix<float> values(weights.config().vocabulary, weights.config().channels);
   read_tensor(*head.file, head.name, {.view = values});
@@ -108,44 +64,6 @@ void check_tied(const StoredTensor& head, const Parameters& weights) {
 
 }  // namespace
 
-Config read_config(const fs::path& folder) {
-  if (!fs::is_directory(folder)) {
-    fail(ErrorCode::io,
-         "{} is not a folder: give one that holds config.json, as `hf download --local-dir` makes",
-         folder.string());
-  }
-  const ConfigFile file{folder / config_name};
-  check_architecture(file);
-
-  // Transformers also takes its generic name for each size, and prefers it.
-  Config config;
-  config.layers = file.size("num_hidden_layers", file.size("n_layer", config.layers, max_layers), max_layers);
-  config.heads = file.size("num_attention_heads", file.size("n_head", config.heads));
-  config.channels = file.size("hidden_size", file.size("n_embd", config.channels));
-  config.positions = file.size("max_position_embeddings", file.size("n_positions", config.positions));
-  config.mlp_channels = file.size("n_inner", 4 * config.channels);
-  config.vocabulary = file.size("vocab_size", config.vocabulary);
-  if (config.channels % config.heads != 0) {
-    file.refuse("n_head", fmt::format("a divisor of n_embd, which is {}", config.channels));
-  }
-  if (const char* key = "layer_norm_epsilon"; file.has(key)) {
-    const double epsilon = file.fields[key].is_number() ? file.fields[key].get<double>() : 0;
-    if (epsilon <= 0 || epsilon > 1) file.refuse(key, "a number above 0 and at most 1");
-    config.layer_norm_epsilon = static_cast<float>(epsilon);
-  }
-  check_memory(parameter_bytes(config), "the model in " + file.path.string(), "use a smaller one");
-  return config;
-}
-
-std::string f32_config_text(const fs::path& folder) {
-  json fields = read_json_object(folder / config_name);
-  fields["architectures"] = json::array({"GPT2LMHeadModel"});
-  for (const char* key : {"dtype", "torch_dtype"}) {
-    if (fields.contains(key)) fields[key] = "float32";
-  }
-  return fields.dump(2) + "\n";
-}
-
 std::vector<fs::path> weight_files(const fs::path& folder) {
   if (fs::exists(folder / weights_name)) return {folder / weights_name};
   const fs::path index = folder / "model.safetensors.index.json";
@@ -153,7 +71,7 @@ std::vector<fs::path> weight_files(const fs::path& folder) {
     fail(ErrorCode::io, "{} has no {} or {}: Transformers' save_pretrained converts other formats",
          folder.string(), weights_name, index.filename().string());
   }
-  const json weight_map = read_json_object(index).value("weight_map", json());
+  const json weight_map = read_json_object(index, max_config_bytes).value("weight_map", json());
   std::set<fs::path> shards;
   for (const json& shard : weight_map) {
     if (!shard.is_string() || fs::path(shard.get<std::string>()).has_parent_path()) {
@@ -168,8 +86,9 @@ std::vector<fs::path> weight_files(const fs::path& folder) {
 
 Parameters load_weights(const fs::path& folder) {
   const Config config = read_config(folder);
-  std::vector<SafetensorsReader> files;
-  for (const fs::path& path : weight_files(folder)) files.emplace_back(path);
+  const std::vector<fs::path> paths = weight_files(folder);
+  const std::vector<SafetensorsReader> files(paths.begin(), paths.end());
+  check_files_suffice(paths, config, folder);
   std::map<std::string, StoredTensor> unread = list_tensors(files);
 
   // A file may hold the tied embedding under either of its names, or both.

@@ -2,21 +2,14 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <vector>
 
 #include "model/parameters.hpp"
+#include "train/model_config.hpp"
 
 namespace gpt2 {
 
-inline constexpr const char* config_name = "config.json";
 inline constexpr const char* weights_name = "model.safetensors";
-
-// Refuses a model that this program would compute wrongly, or whose weights would not fit in memory.
-Config read_config(const std::filesystem::path& folder);
-
-// The text of the folder's config.json, changed to describe f32 weights.
-std::string f32_config_text(const std::filesystem::path& folder);
 
 // model.safetensors, or else the shards that its index lists.
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& folder);

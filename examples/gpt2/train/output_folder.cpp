@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "text/tokenizer.hpp"
+#include "train/checkpoint.hpp"
 #include "train/model_folder.hpp"
 #include "xdna_gemm/file.hpp"
 
@@ -80,6 +81,21 @@ std::vector<fs::path> OutputFolder::files() const {
   std::vector<fs::path> paths{folder_ / weights_name, checkpoint(), loss_curve()};
   for (const auto& [name, text] : companions_) paths.push_back(folder_ / name);
   return paths;
+}
+
+void OutputFolder::check_replaceable() const {
+  if (fs::exists(checkpoint())) {
+    const Checkpoint old(checkpoint());
+    if (old.steps_done() >= old.planned_steps()) return;
+    fail(ErrorCode::invalid_argument,
+         "{} holds a run that stopped after step {} of {}: add --resume to go on, or --overwrite to start "
+         "again",
+         folder_.string(), old.steps_done(), old.planned_steps());
+  }
+  if (holds_foreign_model(folder_)) {
+    fail(ErrorCode::invalid_argument, "{} already holds a model: choose another --out, or add --overwrite",
+         folder_.string());
+  }
 }
 
 void OutputFolder::save_model(const Parameters& weights) const {

@@ -32,6 +32,9 @@ class OutputFolder {
   // All that a run writes here.
   std::vector<std::filesystem::path> files() const;
 
+  // Throws unless the folder holds no model, or only what a finished run left.
+  void check_replaceable() const;
+
   void save_model(const Parameters& weights) const;
 
  private:

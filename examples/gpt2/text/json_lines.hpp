@@ -1,0 +1,14 @@
+// Training data with one JSON object a line.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "text/text_file.hpp"
+
+namespace gpt2 {
+
+// The "text" of one line. Its other fields are never held.
+std::string text_field(const std::filesystem::path& file, const TextPiece& line);
+
+}  // namespace gpt2
