@@ -24,12 +24,14 @@ TEST_CASE("a long run's curve is small and keeps a spike") {
   CHECK(holds(svg, "380.8,57.9 "));  // 12 on an axis from 1.5 at pixel 350 to 12.5 at pixel 44
 }
 
+TEST_CASE("losses at both ends of f32 can be drawn") {
+  CHECK(!holds(loss_curve_svg(std::vector<StepRecord>{{3e38F}, {-3e38F}}), "nan"));
+}
+
 TEST_CASE_FIXTURE(Workshop, "the curve of a resumed run is that of an unbroken one") {
-  const std::string command =
-      R"("$0" train --model model --data data.txt --batch 2 --context 8 --threads 1 )";
-  succeed(command + "--steps 3 --resume --out out");
-  succeed(command + "--steps 6 --resume --out out");
-  succeed(command + "--steps 6 --out whole");
+  succeed(train + "--steps 3 --resume --out out");
+  succeed(train + "--steps 6 --resume --out out");
+  succeed(train + "--steps 6 --out whole");
   CHECK(holds(read("out/loss.svg"), "at step 6"));
   CHECK(read("out/loss.svg") == read("whole/loss.svg"));
 }

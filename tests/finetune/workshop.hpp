@@ -13,6 +13,9 @@ namespace gpt2 {
 
 using xdna_gemm::test::Outcome;
 
+inline const std::string train =
+    R"("$0" train --model model --data data.txt --batch 2 --context 8 --threads 1 )";
+
 inline bool holds(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
 struct Workshop {

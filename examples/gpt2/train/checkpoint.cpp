@@ -1,6 +1,8 @@
 #include "train/checkpoint.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "train/random.hpp"
 #include "train/tensors.hpp"
@@ -102,6 +104,11 @@ TrainingState Checkpoint::load(const Config& config, const RunIdentity& identity
   }
   Matrix<float> history(steps_done(), history_columns);
   file_.read(history_name, history.values());
+  if (!std::ranges::all_of(history.values(), [](float figure) { return std::isfinite(figure); })) {
+    fail(ErrorCode::bad_file,
+         "{} is damaged: its history is not finite; start again, with --overwrite for --resume",
+         file_.path().string());
+  }
   for (Index step = 0; step < history.rows(); ++step) {
     state.history.push_back({history(step, 0), history(step, 1), history(step, 2)});
   }

@@ -19,7 +19,6 @@ struct CurveAxis {
 
   // Three to eight round values, at least `least_gap` apart.
   std::vector<double> ticks(double least_gap) const {
-    if (!std::isfinite(high - low)) return {};  // from a damaged checkpoint
     const double rough = std::max((high - low) / 7, least_gap);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     const double ratio = rough / power;
@@ -73,7 +72,7 @@ std::string curve_body(std::span<const StepRecord> history) {
   if (history.empty()) return R"(<text x="70" y="26">No steps were taken</text>)";
   const auto [least, most] = std::ranges::minmax(history, {}, &StepRecord::loss);
   // The last two terms give a flat curve some height.
-  const double margin = std::max({0.05 * (most.loss - least.loss), 1e-3 * std::abs(most.loss), 1e-4});
+  const double margin = std::max({0.05 * most.loss - 0.05 * least.loss, 1e-3 * std::abs(most.loss), 1e-4});
   const CurveAxis x{0, static_cast<double>(history.size()), 70, 690};
   const CurveAxis y{least.loss - margin, most.loss + margin, 350, 44};
   const Index group = xdna_gemm::ceil_div(std::ssize(history), max_curve_points);
