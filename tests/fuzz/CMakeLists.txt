@@ -1,0 +1,27 @@
+if(NOT TARGET gpt2)
+  return()
+endif()
+
+xdna_gemm_add_tests(fuzz)
+target_link_libraries(fuzz_tests PRIVATE gpt2 test_support)
+target_compile_definitions(fuzz_tests PRIVATE XDNA_GEMM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The program that ./run builds. It takes the parsers' sources alone, since kernels are slow to instrument.
+if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
+  set(root ${PROJECT_SOURCE_DIR})
+  set(parsers tests/fuzz/* tests/support/scratch_folder
+    src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/format src/shape
+    examples/gpt2/text/* examples/gpt2/model/parameters examples/gpt2/train/model_*
+    examples/gpt2/train/checkpoint examples/gpt2/train/loss_curve examples/gpt2/train/tensors)
+  list(TRANSFORM parsers REPLACE ".+" "${root}/\\0.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${parsers})
+  list(FILTER sources EXCLUDE REGEX "/(replay_test|tune)\\.cpp$")
+  add_executable(xdna-fuzz ${sources})
+  xdna_gemm_configure(xdna-fuzz)
+  target_compile_options(xdna-fuzz PRIVATE -O1)
+  target_compile_definitions(xdna-fuzz PRIVATE XDNA_GEMM_SOURCE_DIR="${root}" _GLIBCXX_ASSERTIONS)
+  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/examples/gpt2
+    ${PCRE2_INCLUDE_DIR})
+  target_link_libraries(xdna-fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json MbedTLS::mbedcrypto
+    ${PCRE2_LIBRARY})
+endif()

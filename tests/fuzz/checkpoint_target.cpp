@@ -1,0 +1,62 @@
+// The input is a tiny model's checkpoint, as write_safetensors takes it.
+#include <cmath>
+
+#include "tests/fuzz/input_files.hpp"
+#include "tests/fuzz/properties.hpp"
+#include "tests/fuzz/target.hpp"
+#include "train/checkpoint.hpp"
+#include "train/loss_curve.hpp"
+
+namespace xdna_gemm::fuzz {
+namespace {
+
+constexpr gpt2::Config checkpoint_config{
+    .layers = 0, .heads = 1, .channels = 2, .mlp_channels = 3, .vocabulary = 3, .positions = 2};
+
+gpt2::RunIdentity checkpoint_identity() {
+  return gpt2::identify_run(checkpoint_config, {}, Format::bf16, {});
+}
+
+std::vector<std::string> checkpoint_seeds() {
+  gpt2::TrainingState state{gpt2::Parameters(checkpoint_config)};
+  std::vector<std::string> seeds;
+  for (int steps = 0; steps < 4; ++steps) {
+    gpt2::save_checkpoint(scratch() / "seed.checkpoint", state, checkpoint_identity(), 9);
+    seeds.push_back(safetensors_input(scratch() / "seed.checkpoint"));
+    state.history.push_back({3.5F - steps, 1e-4F, 20});
+    state.data_position += 4;
+  }
+  return seeds;
+}
+
+bool run_checkpoint(std::string_view input) {
+  if (!write_safetensors("in.checkpoint", input)) return false;
+  const gpt2::RunIdentity identity = checkpoint_identity();
+  const auto load = [&](const char* name) {
+    return gpt2::Checkpoint(scratch() / name).load(checkpoint_config, identity);
+  };
+  refusal([] { gpt2::Checkpoint(scratch() / "in.checkpoint").planned_steps(); });
+  std::optional<gpt2::TrainingState> state;
+  if (refusal([&] { state.emplace(load("in.checkpoint")); })) return false;
+
+  for (const auto& [loss, rate, milliseconds] : state->history) {
+    require(std::isfinite(loss) && std::isfinite(rate) && std::isfinite(milliseconds), "the log stays JSON");
+  }
+  const std::string curve = gpt2::loss_curve_svg(state->history);
+  require(curve.find("nan") == std::string::npos && curve.size() < 1 << 16, "the loss curve can be drawn");
+
+  gpt2::save_checkpoint(scratch() / "out.checkpoint", *state, identity, 9);
+  const gpt2::TrainingState again = load("out.checkpoint");
+  require(again.steps_done() == state->steps_done() && again.data_position == state->data_position &&
+              same_bytes(again.weights.values(), state->weights.values()) &&
+              same_bytes(again.first_moments.values(), state->first_moments.values()) &&
+              same_bytes(again.second_moments.values(), state->second_moments.values()),
+          "a state survives saving and loading");
+  return true;
+}
+
+}  // namespace
+
+const Target checkpoint_target{"checkpoint", checkpoint_seeds, run_checkpoint, true};
+
+}  // namespace xdna_gemm::fuzz

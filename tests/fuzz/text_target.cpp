@@ -1,0 +1,73 @@
+// The input is a letter for the kind of text (j: JSON Lines, s: split at blank lines), and then the file.
+#include "tests/fuzz/input_files.hpp"
+#include "tests/fuzz/properties.hpp"
+#include "tests/fuzz/target.hpp"
+#include "tests/support/tiny_tokenizer.hpp"
+#include "text/dataset.hpp"
+#include "text/unicode.hpp"
+
+namespace xdna_gemm::fuzz {
+namespace {
+
+using gpt2::DataKind;
+using gpt2::Token;
+
+const gpt2::Tokenizer& data_tokenizer() {
+  static const gpt2::Tokenizer tokenizer = [] {
+    test::write_tiny_tokenizer(scratch() / "tiny");
+    return gpt2::Tokenizer(scratch() / "tiny");
+  }();
+  return tokenizer;
+}
+
+std::vector<std::string> text_seeds() {
+  const std::string text =
+      "\xEF\xBB\xBFthe caf\u00e9's aaaaa1\r\n\r\n  \u4e2d\U0001F600<|endoftext|>\rend\n\n";
+  return {"t" + text, "s" + text,
+          R"(j{"id": [1, {"text": 2.5}], "text": "the \u00e9\ud83d\ude00\r"})"
+          "\n\n"
+          R"({"text": ""})"};
+}
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+// What docs/training-data.md says that a text file's tokens spell.
+std::string documents_of(std::string_view file, bool split_blank_lines) {
+  if (file.starts_with("\xEF\xBB\xBF")) file.remove_prefix(3);
+  const std::string text = replace_all(replace_all(std::string(file), "\r\n", "\n"), "\r", "\n");
+  return "<|endoftext|>" + (split_blank_lines ? replace_all(text, "\n\n", "\n\n<|endoftext|>") : text);
+}
+
+bool check_text(std::string_view file, const gpt2::DataOptions& options) {
+  std::vector<Token> tokens;
+  const bool refused = refusal([&] {
+                         tokens =
+                             gpt2::read_tokens(scratch().file("in.txt", file), data_tokenizer(), options);
+                       }).has_value();
+  if (options.kind == DataKind::json_lines) {
+    require(refused || (tokens.size() > 1 && tokens[0] == test::tiny_end_of_text), "there is a document");
+    return !refused;
+  }
+  const std::string expected = documents_of(file, options.split_blank_lines);
+  const bool is_text = expected != "<|endoftext|>" && file.find('\0') == std::string_view::npos &&
+                       gpt2::replace_invalid_utf8(file) == file;
+  require(refused != is_text, "UTF-8 text is accepted, and nothing else");
+  require(refused || data_tokenizer().decode(tokens) == expected, "the tokens spell the text");
+  return !refused;
+}
+
+bool run_text(std::string_view input) {
+  if (input.empty()) return false;
+  return check_text(input.substr(1), {.split_blank_lines = input[0] == 's',
+                                      .kind = input[0] == 'j' ? DataKind::json_lines : DataKind::text});
+}
+
+}  // namespace
+
+const Target text_target{"text", text_seeds, run_text, true};
+
+}  // namespace xdna_gemm::fuzz

@@ -1,0 +1,78 @@
+// The input is a text to encode, and then a tokenizer's files. One byte stands for the vocabulary's 256 byte
+// tokens, which would otherwise draw nearly every edit.
+#include <algorithm>
+#include <iterator>
+
+#include "tests/fuzz/input_files.hpp"
+#include "tests/fuzz/properties.hpp"
+#include "tests/fuzz/target.hpp"
+#include "tests/support/tiny_tokenizer.hpp"
+#include "text/tokenizer.hpp"
+#include "text/unicode.hpp"
+
+namespace xdna_gemm::fuzz {
+namespace {
+
+constexpr const char* tokenizer_names[] = {
+    "tokenizer.json",         "vocab.json", "merges.txt", "added_tokens.json", "tokenizer_config.json",
+    "special_tokens_map.json"};
+constexpr std::string_view byte_tokens_mark = "\x01";
+
+const std::string& byte_tokens() {
+  static const std::string all = test::tiny_vocabulary_json();
+  static const std::string entries = all.substr(1, all.find(": 255,") + 5);
+  return entries;
+}
+
+std::string replace_first(std::string text, std::string_view from, std::string_view to) {
+  if (const std::size_t at = text.find(from); at != std::string::npos) text.replace(at, from.size(), to);
+  return text;
+}
+
+std::vector<std::string> tokenizer_seeds() {
+  const std::string text = "the aaaaa1 caf\u00e9's\n\n  <pad>\U0001F600<|endoftext|>";
+  test::write_tiny_tokenizer(scratch() / "seed");
+  const auto shorten = [](const std::string& json) {
+    return replace_first(json, byte_tokens(), byte_tokens_mark);
+  };
+  return {join_parts({text, shorten(contents_of(scratch() / "seed/tokenizer.json"))}),
+          join_parts({text, "", shorten(test::tiny_vocabulary_json()), "#version: 0.2\r\nh e\na a\naa a\n",
+                      R"({"<pad>": 300, "<pa": 301})",
+                      R"({"eos_token": {"content": "<s>"}, "add_prefix_space": false,
+                          "added_tokens_decoder": {"302": {"content": "<s>", "normalized": false}}})",
+                      R"({"unk_token": "<|endoftext|>"})"})};
+}
+
+void check_decoding(const gpt2::Tokenizer& tokenizer, const std::vector<gpt2::Token>& tokens) {
+  gpt2::DecodeStream stream(tokenizer);
+  std::string pieces;
+  for (const gpt2::Token token : tokens) pieces += stream.next(token);
+  require(pieces + stream.finish() == tokenizer.decode(tokens), "decoding in pieces gives the same text");
+}
+
+bool run_tokenizer(std::string_view input) {
+  const auto parts = split_parts(input, 1 + std::size(tokenizer_names));
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    write_or_remove(tokenizer_names[i - 1],
+                    replace_first(std::string(parts[i]), byte_tokens_mark, byte_tokens()));
+  }
+  std::optional<gpt2::Tokenizer> tokenizer;
+  if (refusal([&] { tokenizer.emplace(scratch().path()); })) return false;
+  require(!tokenizer->bytes(tokenizer->end_of_text()).empty(), "the end-of-text token has a spelling");
+
+  const std::string text = gpt2::replace_invalid_utf8(parts[0]);
+  require(refusal([&] { tokenizer->encode(parts[0]); }).has_value() == (text != parts[0]),
+          "UTF-8 is accepted, and nothing else");
+  const std::vector<gpt2::Token> tokens = tokenizer->encode(text);
+  require(tokenizer->decode(tokens) == text, "a text survives encoding and decoding");
+  check_decoding(*tokenizer, tokens);
+  const auto bytes = reinterpret_cast<const unsigned char*>(parts[0].data());
+  check_decoding(*tokenizer, {bytes, bytes + parts[0].size()});  // a model may emit any tokens
+  return true;
+}
+
+}  // namespace
+
+const Target tokenizer_target{"tokenizer", tokenizer_seeds, run_tokenizer, true};
+
+}  // namespace xdna_gemm::fuzz
