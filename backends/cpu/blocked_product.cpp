@@ -13,6 +13,12 @@
 namespace xdna_gemm::cpu {
 namespace {
 
+// Up to here a product with a PackedMatrix waits mostly on memory, and reads the matrix as it is stored.
+constexpr Index few_rows = 16;
+
+// A resident block this small (128 KiB) stays in the L2 cache.
+constexpr Index near_resident_words = 32 << 10;
+
 // Packed tiles of A or panels of B, `stride` words apart.
 struct Packed {
   const Word* words;
@@ -44,7 +50,7 @@ class BlockedProduct {
         finish_(toolkit.finish),
         space_(workspace),
         stored_b_(static_cast<const PackedPanels*>(product.packed_b)),
-        widens_(stored_b_ != nullptr && kernels_.widen != nullptr && shape_.m > 2 * geometry_.tile_rows) {
+        has_few_rows_(stored_b_ != nullptr && shape_.m <= few_rows) {
     reserve();
   }
 
@@ -130,14 +136,20 @@ class BlockedProduct {
       const bool unit_ends = step.depth.end == unit.depth.end;
       const Range next_depth =
           unit.depth.from(unit_ends ? unit.depth.begin : step.depth.end, blocking_.step_depth);
-      multiply(step, slice_lines(unit_ends ? next_unit.streamed : unit.streamed, next_depth));
+      const Range next_lines = unit_ends ? next_unit.streamed : unit.streamed;
+      if (has_few_rows_) {
+        multiply_stored(
+            step, next_lines.size() > 0 ? stored_b_->at(next_depth.begin, next_lines.begin) : step.b.words);
+      } else {
+        multiply(step, slice_lines(next_lines, next_depth), own.prefetch);
+      }
     }
   }
 
   Packed slice(Range lines, Range depth, Word* scratch) const {
     if (stored_b_ == nullptr) return pack(streams_a(), lines, depth, scratch);
     const Packed stored{stored_b_->at(depth.begin, lines.begin), stored_b_->panel_words()};
-    if (!widens_) return stored;
+    if (has_few_rows_ || kernels_.widen == nullptr) return stored;
     for (Index panel = 0; panel < ceil_div(lines.size(), geometry_.lanes); ++panel) {
       kernels_.widen(stored.words + panel * stored.stride, kernels_.stored_geometry.words(depth.size()),
                      scratch + panel * stride(false));
@@ -155,48 +167,65 @@ class BlockedProduct {
             stored_b_->panel_words() * word_bytes};
   }
 
-  void multiply(const Step& step, LineWalk next_slice) const {
-    const Multiply multiply_strip =
-        stored_b_ != nullptr && !widens_ ? kernels_.multiply_stored : kernels_.multiply;
-    const bool finishes = step.depth.end == shape_.k;
-    const Output& output = product_.output;
+  void multiply(const Step& step, LineWalk next_slice, PrefetchList& prefetch) const {
     const Index strips =
         ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), blocking_.group_cols);
     const Index lines_per_strip = ceil_div(next_slice.lines(), strips);
-    PrefetchList prefetch;
+    // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
+    const bool fetches_a = !streams_a() && layout_.resident_words() > near_resident_words;
+    for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {
+      prefetch.clear();
+      if (finishes(step) && strip.out.c == nullptr) prefetch.add_output(product_.output, rows, cols);
+      prefetch.add(next_slice, lines_per_strip);
+      if (fetches_a) prefetch.add_run(strip.a + step.a.stride, step.a.stride);
+      strip.prefetch = prefetch.begin();
+      strip.prefetch_end = prefetch.end();
+      kernels_.multiply(strip);
+    });
+  }
 
-    for (Index col = 0; col < step.cols.size(); col += blocking_.group_cols) {
-      const Index width = std::min(blocking_.group_cols, step.cols.size() - col);
-      const bool may_fuse =
-          finishes && output.is_linear() && output.c.col_stride == 1 && width % geometry_.tile_cols == 0;
+  // Each tile of A requests its own part of every panel of the next slice.
+  void multiply_stored(const Step& step, const Word* next_slice) const {
+    const Index line_step = ceil_div(cache_line_bytes, ceil_div(shape_.m, geometry_.tile_rows));
+    const Index panel_lines =
+        kernels_.stored_geometry.words(step.depth.size()) * geometry_.lanes / chunk_words;
+    for_each_strip(step, [&](Strip& strip, Range rows, Range /*cols*/) {
+      strip.next_b = reinterpret_cast<Address>(next_slice) + (strip.b - step.b.words) * sizeof(Word) +
+                     rows.begin / geometry_.tile_rows * panel_lines * line_step;
+      strip.next_b_step = line_step;
+      kernels_.multiply_stored(strip);
+    });
+  }
+
+  bool finishes(const Step& step) const { return step.depth.end == shape_.k; }
+
+  // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
+  template <class Visitor>
+  void for_each_strip(const Step& step, const Visitor& multiply_strip) const {
+    const Output& output = product_.output;
+    const bool may_fuse = finishes(step) && output.is_linear() && output.c.col_stride == 1;
+    for (Index c_col = step.cols.begin; c_col < step.cols.end; c_col += blocking_.group_cols) {
+      const Range cols = step.cols.from(c_col, blocking_.group_cols);
+      const Index col = c_col - step.cols.begin;
       Strip strip{.a = step.a.words,
                   .b = step.b.words + col / geometry_.lanes * step.b.stride,
                   .panel_words = step.b.stride,
-                  .panels = ceil_div(width, geometry_.lanes),
+                  .panels = ceil_div(cols.size(), geometry_.lanes),
                   .depth = step.depth.size(),
                   .sums_stride = step.sums_stride,
-                  .resume = step.depth.begin > 0,
-                  .prefetch = prefetch.begin()};
-      for (Index row = 0; row < step.rows.size(); row += geometry_.tile_rows, strip.a += step.a.stride) {
-        const Index c_row = step.rows.begin + row;
-        const Index c_col = step.cols.begin + col;
-        strip.rows = std::min(geometry_.tile_rows, step.rows.size() - row);
-        strip.sums = layout_.has_steps() ? step.sums + row * step.sums_stride + col : step.sums;
-
-        const bool fused = may_fuse && strip.rows == geometry_.tile_rows;
+                  .resume = step.depth.begin > 0};
+      for (Index c_row = step.rows.begin; c_row < step.rows.end; c_row += geometry_.tile_rows) {
+        const Range rows = step.rows.from(c_row, geometry_.tile_rows);
+        const bool fused =
+            may_fuse && rows.size() == geometry_.tile_rows && cols.size() == strip.panels * geometry_.lanes;
+        strip.rows = rows.size();
+        strip.sums =
+            step.sums + (layout_.has_steps() ? (c_row - step.rows.begin) * step.sums_stride + col : 0);
         strip.out = fused ? output.corner(c_row, c_col) : OutputCorner{};
-
-        prefetch.clear();
-        if (finishes && !fused)
-          prefetch.add_output(output, {c_row, c_row + strip.rows}, {c_col, c_col + width});
-        prefetch.add(next_slice, lines_per_strip);
-        // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
-        if (!streams_a()) prefetch.add_run(strip.a + step.a.stride, step.a.stride);
-        strip.prefetch_end = prefetch.end();
-
-        multiply_strip(strip);
-        if (finishes && !fused)
-          finish_({strip.sums, strip.rows, width, step.sums_stride, 1}, c_row, c_col, output);
+        multiply_strip(strip, rows, cols);
+        if (finishes(step) && !fused)
+          finish_({strip.sums, rows.size(), cols.size(), step.sums_stride, 1}, c_row, c_col, output);
+        strip.a += step.a.stride;
       }
     }
   }
@@ -211,7 +240,7 @@ class BlockedProduct {
   const Finish finish_;
   Workspace& space_;
   const PackedPanels* const stored_b_;
-  const bool widens_;
+  const bool has_few_rows_;
 };
 
 }  // namespace

@@ -17,22 +17,27 @@ constexpr cpu::Geometry geometry{tile_rows, tile_panels* lanes, lanes, Encoding:
 
 template <class Encoding>
 void pack_a(InputView a, Word* tiles, Index tile_words) {
-  const auto store = [tiles, tile_words, rows = a.rows()](Index row, Index word, Words vector) HWY_ATTR {
-    if (HWY_UNLIKELY(row >= rows)) return;
-    const auto r = static_cast<std::uint32_t>(row);  // unsigned division by a constant is cheaper
-    const auto w = static_cast<std::uint32_t>(word);
-    Word* const chunk = tiles + r / tile_rows * tile_words + w / chunk_words * (tile_rows * chunk_words);
-    hn::Store(vector, words_tag, chunk + r % tile_rows * chunk_words + w % chunk_words);
+  const auto store = [=, rows = a.rows()](Index first_row, Index word, const Words* square) HWY_ATTR {
+    Index row = lanes % tile_rows == 0 ? 0 : first_row % tile_rows;  // in its tile
+    Word* to = tiles + first_row / tile_rows * tile_words + word / chunk_words * (tile_rows * chunk_words) +
+               word % chunk_words;
+    XDNA_GEMM_UNROLL
+    for (Index i = 0; i < lanes; ++i) {
+      if (HWY_UNLIKELY(first_row + i >= rows)) return;
+      if (row == tile_rows) {
+        row = 0;
+        to += tile_words;
+      }
+      hn::Store(square[i], words_tag, to + row++ * chunk_words);
+    }
   };
   convert<Encoding, Along::depth>(a, a.rows(), geometry<Encoding>.padded_words(a.cols()), store);
 }
 
 template <class Encoding>
 void pack_b(InputView b, Word* panels, Index panel_words) {
-  const auto store = [panels, panel_words](Index col, Index word, Words vector) HWY_ATTR {
-    hn::Store(vector, words_tag, panels + col / lanes * panel_words + word * lanes);
-  };
-  convert<Encoding, Along::lines>(b.transposed(), b.cols(), geometry<Encoding>.padded_words(b.rows()), store);
+  convert_to_panels<Encoding>(b.transposed(), b.cols(), geometry<Encoding>.padded_words(b.rows()), panels,
+                              panel_words);
 }
 
 // For an encoding that the multiplier reads as it is stored.
@@ -41,10 +46,10 @@ cpu::Kernels direct_kernels() {
   return {.geometry = geometry<Encoding>,
           .pack_a = pack_a<Encoding>,
           .pack_b = pack_b<Encoding>,
-          .multiply = multiply_strip<Multiplier>,
+          .multiply = multiply_strip<Multiplier, ListPrefetcher>,
           .stored_geometry = geometry<Encoding>,
           .pack_stored = pack_b<Encoding>,
-          .multiply_stored = multiply_strip<Multiplier>,
+          .multiply_stored = multiply_strip<Multiplier, SlicePrefetcher>,
           .widen = nullptr};
 }
 
@@ -64,7 +69,7 @@ cpu::Kernels bf16_kernels() {
   cpu::Kernels kernels = direct_kernels<RoundedF32, F32Multiplier>();
   kernels.stored_geometry = geometry<Bf16Pairs>;
   kernels.pack_stored = pack_b<Bf16Pairs>;
-  kernels.multiply_stored = multiply_strip<WideningMultiplier>;
+  kernels.multiply_stored = multiply_strip<WideningMultiplier, SlicePrefetcher>;
   kernels.widen = widen;
   return kernels;
 }

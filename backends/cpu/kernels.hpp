@@ -55,12 +55,18 @@ struct Strip {
   bool resume;  // add to `sums`, or start from zero
 
   // If its `c` is set, the sums go through the linear epilogue straight from the registers to C, and not to
-  // `sums`. For that the strip must be made of whole register blocks, and C's rows must be contiguous.
+  // `sums`. For that the strip must be made of a whole tile and whole panels, and C's rows must be
+  // contiguous.
   OutputCorner out;
 
   // Cache lines to request from inside the multiplication, which leaves the memory system idle.
   const Address* prefetch;
   const Address* prefetch_end;
+
+  // In place of that list, for `multiply_stored`: where to start in the next slice's first panel, and how
+  // many bytes to move on for each line of B that is read.
+  Address next_b;
+  Address next_b_step;
 };
 
 using PackA = void (*)(InputView a, Word* tiles, Index tile_words);

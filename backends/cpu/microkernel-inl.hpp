@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "backends/cpu/kernels.hpp"
 #include "src/epilogue-inl.hpp"
@@ -101,7 +102,12 @@ struct RegisterBlock {
   HWY_INLINE void add_word(Index word) {
     Words from_b[panels];
     XDNA_GEMM_UNROLL
-    for (Index p = 0; p < panels; ++p) from_b[p] = Multiplier::load_b(b + p * panel_words, word);
+    for (Index p = 0; p < panels; ++p) {
+      from_b[p] = Multiplier::load_b(b + p * panel_words, word);
+      // From the L2 cache, eight lines ahead. It gains 5% on Intel's cores, and nothing with Zen 4's pairs.
+      if (Multiplier::b_depth_per_word == 1 && word * lanes % chunk_words == 0)
+        __builtin_prefetch(b + p * panel_words + word * lanes + 8 * chunk_words);
+    }
     XDNA_GEMM_UNROLL
     for (Index r = 0; r < rows; ++r) {
       // As a float even if it is a pair: on Zen, an integer broadcast takes a turn on the arithmetic pipes.
@@ -122,6 +128,8 @@ struct RegisterBlock {
       b += step * lanes * Multiplier::a_depth_per_word / Multiplier::b_depth_per_word;
     }
   }
+
+  HWY_INLINE void next_chunk() { a += (tile_rows - 1) * chunk_words; }
 };
 
 HWY_INLINE void prefetch_to_l2(Address line) {
@@ -135,16 +143,71 @@ HWY_INLINE void prefetch_floats(const float* first) {
   __builtin_prefetch(first + count - 1);
 }
 
-// Returns the first line that it did not prefetch.
-template <class Multiplier, Index rows, Index panels>
-HWY_NOINLINE HWY_FLATTEN const Address* multiply_block(const Strip& strip, Index first_panel,
-                                                       const Address* prefetch) {
-  constexpr bool whole_block = rows == tile_rows && panels == tile_panels;
-  constexpr Index lines_per_chunk = std::max<Index>(2, lanes / 4 * Multiplier::a_depth_per_word);
-  static_assert(lines_per_chunk <= cpu::prefetch_batch);
+// The two ways to keep the memory system busy. Each multiplies a block's whole chunks.
+
+// Requests the block's own part of C, and then the strip's list.
+class ListPrefetcher {
+ public:
+  explicit ListPrefetcher(const Strip& strip) : line_(strip.prefetch) {}
+
+  template <class Multiplier, Index rows, Index panels>
+  HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
+                             const float* c) {
+    constexpr Index lines_per_chunk = std::max<Index>(2, lanes / 4 * Multiplier::a_depth_per_word);
+    static_assert(lines_per_chunk <= cpu::prefetch_batch);
+    const Address* line = line_;
+    for (Index chunk = 0; chunk < chunks; ++chunk) {
+      if (HWY_UNLIKELY(c != nullptr && chunk < rows / 2)) {
+        prefetch_floats<panels * lanes>(c + 2 * chunk * strip.out.row_stride);
+        prefetch_floats<panels * lanes>(c + (2 * chunk + 1) * strip.out.row_stride);
+      } else if (line < strip.prefetch_end) {
+        XDNA_GEMM_UNROLL
+        for (Index i = 0; i < lines_per_chunk; ++i) prefetch_to_l2(*line++);
+      }
+      // Only the block that does nearly all the work is worth unrolling in full.
+      block.template add_words<rows == tile_rows && panels == tile_panels ? chunk_words : 2>(chunk_words);
+      block.next_chunk();
+    }
+    line_ = line;
+  }
+
+ private:
+  const Address* line_;
+};
+
+// Requests a line of the next slice of a stored B for each line that it reads of this one.
+class SlicePrefetcher {
+ public:
+  explicit SlicePrefetcher(const Strip& strip) : first_panel_(strip.next_b) {}
+
+  template <class Multiplier, Index rows, Index panels>
+  HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
+                             const float* /*c*/) {
+    constexpr Index words_per_line =
+        chunk_words / lanes * Multiplier::b_depth_per_word / Multiplier::a_depth_per_word;
+    const Address panel_bytes = strip.panel_words * sizeof(Word);
+    const Address step = strip.next_b_step;
+    Address line = first_panel_;
+    for (Index chunk = 0; chunk < chunks; ++chunk) {
+      for (Index word = 0; word < chunk_words; word += words_per_line, line += step) {
+        XDNA_GEMM_UNROLL
+        for (Index p = 0; p < panels; ++p) prefetch_to_l2(line + p * panel_bytes);
+        block.template add_words<words_per_line>(words_per_line);
+      }
+      block.next_chunk();
+    }
+    first_panel_ += panels * panel_bytes;
+  }
+
+ private:
+  Address first_panel_;
+};
+
+template <class Multiplier, Index rows, Index panels, class Prefetcher>
+HWY_NOINLINE HWY_FLATTEN void multiply_block(const Strip& strip, Index first_panel, Prefetcher& prefetcher) {
   const Index stride = strip.sums_stride;
   float* const sums = strip.sums + first_panel * lanes;
-  float* const c = whole_block && strip.out.c != nullptr ? strip.out.c + first_panel * lanes : nullptr;
+  float* const c = rows == tile_rows && strip.out.c != nullptr ? strip.out.c + first_panel * lanes : nullptr;
 
   RegisterBlock<Multiplier, rows, panels> block{strip.a, strip.b + first_panel * strip.panel_words,
                                                 strip.panel_words};
@@ -153,18 +216,7 @@ HWY_NOINLINE HWY_FLATTEN const Address* multiply_block(const Strip& strip, Index
   });
 
   const Index words = ceil_div(strip.depth, Multiplier::a_depth_per_word);
-  for (Index chunk = 0; chunk < words / chunk_words; ++chunk) {
-    if (HWY_UNLIKELY(c != nullptr && chunk < rows / 2)) {
-      prefetch_floats<panels * lanes>(c + 2 * chunk * strip.out.row_stride);
-      prefetch_floats<panels * lanes>(c + (2 * chunk + 1) * strip.out.row_stride);
-    } else if (prefetch < strip.prefetch_end) {
-      XDNA_GEMM_UNROLL
-      for (Index line = 0; line < lines_per_chunk; ++line) prefetch_to_l2(*prefetch++);
-    }
-    // Only the block that does nearly all the work is worth unrolling in full.
-    block.template add_words<whole_block ? chunk_words : 2>(chunk_words);
-    block.a += (tile_rows - 1) * chunk_words;
-  }
+  prefetcher.add_chunks(block, words / chunk_words, strip, c);
   // The packers pad an odd word count with zeros, and adding zero changes no sum.
   block.template add_words<2>(words % chunk_words);
 
@@ -179,27 +231,28 @@ HWY_NOINLINE HWY_FLATTEN const Address* multiply_block(const Strip& strip, Index
     block.for_each([&](Floats sum, Index row, Index col)
                        HWY_ATTR { hn::Store(sum, floats_tag, sums + row * stride + col); });
   }
-  return prefetch;
 }
 
 // Takes the strip's panels from `panel` on, `width` at a time, and then what is left in narrower blocks.
-template <class Multiplier, Index rows, Index width>
-HWY_INLINE void multiply_panels(const Strip& strip, Index panel, const Address* prefetch) {
-  for (; panel + width <= strip.panels; panel += width) {
-    prefetch = multiply_block<Multiplier, rows, width>(strip, panel, prefetch);
-  }
+template <class Multiplier, Index rows, Index width, class Prefetcher>
+HWY_INLINE void multiply_panels(const Strip& strip, Index panel, Prefetcher& prefetcher) {
+  // One panel alone has too few sums to keep the multipliers busy, so four go as two and two.
+  const auto fits = [&](Index left) { return left >= width && !(width == 3 && left == 4); };
+  for (; fits(strip.panels - panel); panel += width)
+    multiply_block<Multiplier, rows, width>(strip, panel, prefetcher);
   if constexpr (width > 1)
-    multiply_panels<Multiplier, rows, std::min(width - 1, tile_panels)>(strip, panel, prefetch);
+    multiply_panels<Multiplier, rows, std::min(width - 1, tile_panels)>(strip, panel, prefetcher);
 }
 
-template <class Multiplier, Index rows = tile_rows>
+template <class Multiplier, class Prefetcher, Index rows = tile_rows>
 void multiply_strip(const Strip& strip) {
   if constexpr (rows > 1) {
-    if (strip.rows < rows) return multiply_strip<Multiplier, rows - 1>(strip);
+    if (strip.rows < rows) return multiply_strip<Multiplier, Prefetcher, rows - 1>(strip);
   }
-  // Few rows take more panels, to keep enough independent sums in flight.
-  constexpr Index width = rows == 1 ? 6 : rows == 2 ? 2 * tile_panels : tile_panels;
-  multiply_panels<Multiplier, rows, width>(strip, 0, strip.prefetch);
+  Prefetcher prefetcher(strip);
+  // Few rows take more panels of a stored B, or the chains of sums would be slower than the memory.
+  constexpr bool wide = rows <= 2 && std::is_same_v<Prefetcher, SlicePrefetcher>;
+  multiply_panels<Multiplier, rows, wide ? 2 * tile_panels : tile_panels>(strip, 0, prefetcher);
 }
 
 }  // namespace xdna_gemm::HWY_NAMESPACE

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <deque>
 
+#include "backends/cpu/prefetch.hpp"
 #include "src/runtime/buffer.hpp"
 
 namespace xdna_gemm::cpu {
@@ -12,6 +13,7 @@ namespace xdna_gemm::cpu {
 struct alignas(cache_line_bytes) ThreadSpace {
   Buffer slice;
   Buffer sums;
+  PrefetchList prefetch;
 
   // The thread's share of the units. Others take from it too, once theirs are done.
   std::atomic<Index> next_unit = 0;

@@ -204,18 +204,10 @@ HWY_INLINE Split offset(Split from, Index line, Index depth) {
   return {from.significands + words, from.codes + words};
 }
 
-// `lines` is A, or B transposed.
-void round_into_panels(InputView lines, Index padded_lines, Index padded_depth, Word* panels) {
-  convert<RoundedF32, Along::lines>(
-      lines, padded_lines, padded_depth, [panels](Index line, Index word, Words vector) HWY_ATTR {
-        hn::Store(vector, words_tag, panels + line / lanes * panel_words + word * lanes);
-      });
-}
-
 // Each code of A fills both halves of its word.
 template <class Rule>
 void prepare_a(InputView a, Index depth, Split to) {
-  round_into_panels(a, a.rows(), depth, to.significands);
+  convert_to_panels<RoundedF32>(a, a.rows(), depth, to.significands, panel_words);
   for (Index row = 0; row < a.rows(); row += lanes) {
     for (Index k = 0; k < depth; k += Rule::depth) {
       const Split at = offset(to, row, k);
@@ -230,7 +222,8 @@ void prepare_a(InputView a, Index depth, Split to) {
 // Each odd panel of B moves into the upper halves of the one before it.
 template <class Rule>
 void prepare_b(InputView b, Index depth, Split to) {
-  round_into_panels(b.transposed(), round_up(b.cols(), band_cols), depth, to.significands);
+  convert_to_panels<RoundedF32>(b.transposed(), round_up(b.cols(), band_cols), depth, to.significands,
+                                panel_words);
   for (Index col = 0; col < b.cols(); col += band_cols) {
     for (Index k = 0; k < depth; k += Rule::depth) {
       const Split low = offset(to, col, k);

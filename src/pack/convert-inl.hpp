@@ -2,7 +2,7 @@
 //
 // A source is seen as lines x depth (A's rows by K, or B's columns by K). Its result is made of 32-bit words,
 // each holding one or two consecutive depths of one line. The loop works on squares of `lanes` lines by
-// `lanes` words, and hands each vector to a store function that knows the destination's layout.
+// `lanes` words, and hands each square to a store function that knows the destination's layout.
 
 // Highway's form of include guard: once for each target.
 #if defined(XDNA_GEMM_CONVERT_INL) == defined(HWY_TARGET_TOGGLE)
@@ -124,14 +124,7 @@ HWY_INLINE void convert_square(const T* from, Index stride, Index line, Index wo
                     : Encoding::along_lines(from + i * Encoding::depth_per_word * stride, stride);
   }
   if constexpr (source != result) transpose(square);
-  XDNA_GEMM_UNROLL
-  for (Index i = 0; i < lanes; ++i) {
-    if constexpr (result == Along::depth) {
-      store(line + i, word, square[i]);
-    } else {
-      store(line, word + i, square[i]);
-    }
-  }
+  store(line, word, square);
 }
 
 // Copies what `runs` holds from (first_run, first) on into a zeroed `run_count` x `length` array.
@@ -142,7 +135,11 @@ HWY_NOINLINE void gather_edge(MatrixView<const T> runs, Index first_run, Index f
   const Index height = std::min(run_count, runs.rows - first_run);
   const Index width = std::min(length, runs.cols - first);
   for (Index run = 0; run < height; ++run) {
-    for (Index i = 0; i < width; ++i) edge[run * length + i] = runs(first_run + run, first + i);
+    if (runs.col_stride == 1 && width > 0) {
+      std::copy_n(&runs(first_run + run, first), width, edge + run * length);
+    } else {
+      for (Index i = 0; i < width; ++i) edge[run * length + i] = runs(first_run + run, first + i);
+    }
   }
 }
 
@@ -174,8 +171,8 @@ HWY_NOINLINE void convert_squares(MatrixView<const T> matrix, Index lines, Index
   }
 }
 
-// Calls store(line, word, vector) for `lines` x `words`, each rounded up to whole squares. What lies beyond
-// the source is zero. The vector starts at (line, word) and runs along `result`.
+// Calls store(line, word, square) for `lines` x `words`, each rounded up to whole squares. What lies beyond
+// the source is zero. A square is `lanes` vectors that run along `result`, from its corner at (line, word).
 template <class Encoding, Along result, class Store>
 void convert(InputView source, Index lines, Index words, const Store& store) {
   source.visit([&](auto matrix) HWY_ATTR {
@@ -187,6 +184,17 @@ void convert(InputView source, Index lines, Index words, const Store& store) {
       convert_squares<Encoding, Along::lines, result>(matrix, lines, words, store);
     }
   });
+}
+
+// Into panels one vector wide, each [word][lanes] and `panel_words` after the last.
+template <class Encoding>
+void convert_to_panels(InputView source, Index lines, Index words, std::uint32_t* panels, Index panel_words) {
+  convert<Encoding, Along::lines>(
+      source, lines, words, [=](Index line, Index word, const Words* square) HWY_ATTR {
+        std::uint32_t* const to = panels + line / lanes * panel_words + word * lanes;
+        XDNA_GEMM_UNROLL
+        for (Index i = 0; i < lanes; ++i) hn::Store(square[i], words_tag, to + i * lanes);
+      });
 }
 
 }  // namespace xdna_gemm::HWY_NAMESPACE

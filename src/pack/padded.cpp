@@ -19,14 +19,17 @@ void pack_into_padded(InputView source, MatrixView<Bf16> padded) {
     source = source.transposed();
     padded = padded.transposed();
   }
-  const auto store = [padded](Index row, Index word, Words pairs) HWY_ATTR {
-    if (HWY_UNLIKELY(row >= padded.rows)) return;
-    std::uint16_t* const to = &padded.data[row * padded.row_stride + 2 * word].bits;
+  const auto store = [padded](Index first_row, Index word, const Words* square) HWY_ATTR {
     const Index room = padded.cols - 2 * word;
-    if (HWY_LIKELY(room >= 2 * lanes)) {
-      hn::StoreU(hn::BitCast(halves_tag, pairs), halves_tag, to);
-    } else {
-      store_row_end(pairs, to, room);
+    XDNA_GEMM_UNROLL
+    for (Index i = 0; i < lanes; ++i) {
+      if (HWY_UNLIKELY(first_row + i >= padded.rows)) return;
+      std::uint16_t* const to = &padded.data[(first_row + i) * padded.row_stride + 2 * word].bits;
+      if (HWY_LIKELY(room >= 2 * lanes)) {
+        hn::StoreU(hn::BitCast(halves_tag, square[i]), halves_tag, to);
+      } else {
+        store_row_end(square[i], to, room);
+      }
     }
   };
   convert<Bf16Pairs, Along::depth>(source, padded.rows, ceil_div(padded.cols, 2), store);
