@@ -1,40 +1,15 @@
 #include "backends/cpu/blocked_product.hpp"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "backends/cpu/packed_panels.hpp"
 #include "backends/cpu/partition.hpp"
-#include "backends/cpu/prefetch.hpp"
-#include "backends/cpu/scratch_layout.hpp"
+#include "backends/cpu/step.hpp"
 #include "src/runtime/team.hpp"
 
 namespace xdna_gemm::cpu {
 namespace {
-
-// Up to here a product with a PackedMatrix waits mostly on memory, and reads the matrix as it is stored.
-constexpr Index few_rows = 16;
-
-// A resident block this small (128 KiB) stays in the L2 cache.
-constexpr Index near_resident_words = 32 << 10;
-
-// Packed tiles of A or panels of B, `stride` words apart.
-struct Packed {
-  const Word* words;
-  Index stride;
-};
-
-// One step of one unit, in the product's own terms, ready to multiply.
-struct Step {
-  Range rows;
-  Range cols;
-  Range depth;
-  Packed a;
-  Packed b;
-  float* sums;
-  Index sums_stride;
-};
 
 class BlockedProduct {
  public:
@@ -47,10 +22,9 @@ class BlockedProduct {
         kernels_(toolkit.kernels),
         geometry_(kernels_.geometry),
         layout_(shape_, blocking, geometry_),
-        finish_(toolkit.finish),
+        steps_(product, blocking, layout_, toolkit),
         space_(workspace),
-        stored_b_(static_cast<const PackedPanels*>(product.packed_b)),
-        has_few_rows_(stored_b_ != nullptr && shape_.m <= few_rows) {
+        stored_b_(static_cast<const PackedPanels*>(product.packed_b)) {
     reserve();
   }
 
@@ -137,11 +111,12 @@ class BlockedProduct {
       const Range next_depth =
           unit.depth.from(unit_ends ? unit.depth.begin : step.depth.end, blocking_.step_depth);
       const Range next_lines = unit_ends ? next_unit.streamed : unit.streamed;
-      if (has_few_rows_) {
-        multiply_stored(
-            step, next_lines.size() > 0 ? stored_b_->at(next_depth.begin, next_lines.begin) : step.b.words);
+      if (blocking_.has_few_rows) {
+        const bool is_last = next_lines.size() == 0;
+        steps_.multiply_stored(step,
+                               is_last ? step.b.words : stored_b_->at(next_depth.begin, next_lines.begin));
       } else {
-        multiply(step, slice_lines(next_lines, next_depth), own.prefetch);
+        steps_.multiply(step, slice_lines(next_lines, next_depth), own.prefetch);
       }
     }
   }
@@ -149,7 +124,7 @@ class BlockedProduct {
   Packed slice(Range lines, Range depth, Word* scratch) const {
     if (stored_b_ == nullptr) return pack(streams_a(), lines, depth, scratch);
     const Packed stored{stored_b_->at(depth.begin, lines.begin), stored_b_->panel_words()};
-    if (has_few_rows_ || kernels_.widen == nullptr) return stored;
+    if (blocking_.has_few_rows || kernels_.widen == nullptr) return stored;
     for (Index panel = 0; panel < ceil_div(lines.size(), geometry_.lanes); ++panel) {
       kernels_.widen(stored.words + panel * stored.stride, kernels_.stored_geometry.words(depth.size()),
                      scratch + panel * stride(false));
@@ -167,69 +142,6 @@ class BlockedProduct {
             stored_b_->panel_words() * word_bytes};
   }
 
-  void multiply(const Step& step, LineWalk next_slice, PrefetchList& prefetch) const {
-    const Index strips =
-        ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), blocking_.group_cols);
-    const Index lines_per_strip = ceil_div(next_slice.lines(), strips);
-    // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
-    const bool fetches_a = !streams_a() && layout_.resident_words() > near_resident_words;
-    for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {
-      prefetch.clear();
-      if (finishes(step) && strip.out.c == nullptr) prefetch.add_output(product_.output, rows, cols);
-      prefetch.add(next_slice, lines_per_strip);
-      if (fetches_a) prefetch.add_run(strip.a + step.a.stride, step.a.stride);
-      strip.prefetch = prefetch.begin();
-      strip.prefetch_end = prefetch.end();
-      kernels_.multiply(strip);
-    });
-  }
-
-  // Each tile of A requests its own part of every panel of the next slice.
-  void multiply_stored(const Step& step, const Word* next_slice) const {
-    const Index line_step = ceil_div(cache_line_bytes, ceil_div(shape_.m, geometry_.tile_rows));
-    const Index panel_lines =
-        kernels_.stored_geometry.words(step.depth.size()) * geometry_.lanes / chunk_words;
-    for_each_strip(step, [&](Strip& strip, Range rows, Range /*cols*/) {
-      strip.next_b = reinterpret_cast<Address>(next_slice) + (strip.b - step.b.words) * sizeof(Word) +
-                     rows.begin / geometry_.tile_rows * panel_lines * line_step;
-      strip.next_b_step = line_step;
-      kernels_.multiply_stored(strip);
-    });
-  }
-
-  bool finishes(const Step& step) const { return step.depth.end == shape_.k; }
-
-  // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
-  template <class Visitor>
-  void for_each_strip(const Step& step, const Visitor& multiply_strip) const {
-    const Output& output = product_.output;
-    const bool may_fuse = finishes(step) && output.is_linear() && output.c.col_stride == 1;
-    for (Index c_col = step.cols.begin; c_col < step.cols.end; c_col += blocking_.group_cols) {
-      const Range cols = step.cols.from(c_col, blocking_.group_cols);
-      const Index col = c_col - step.cols.begin;
-      Strip strip{.a = step.a.words,
-                  .b = step.b.words + col / geometry_.lanes * step.b.stride,
-                  .panel_words = step.b.stride,
-                  .panels = ceil_div(cols.size(), geometry_.lanes),
-                  .depth = step.depth.size(),
-                  .sums_stride = step.sums_stride,
-                  .resume = step.depth.begin > 0};
-      for (Index c_row = step.rows.begin; c_row < step.rows.end; c_row += geometry_.tile_rows) {
-        const Range rows = step.rows.from(c_row, geometry_.tile_rows);
-        const bool fused =
-            may_fuse && rows.size() == geometry_.tile_rows && cols.size() == strip.panels * geometry_.lanes;
-        strip.rows = rows.size();
-        strip.sums =
-            step.sums + (layout_.has_steps() ? (c_row - step.rows.begin) * step.sums_stride + col : 0);
-        strip.out = fused ? output.corner(c_row, c_col) : OutputCorner{};
-        multiply_strip(strip, rows, cols);
-        if (finishes(step) && !fused)
-          finish_({strip.sums, rows.size(), cols.size(), step.sums_stride, 1}, c_row, c_col, output);
-        strip.a += step.a.stride;
-      }
-    }
-  }
-
   const detail::Product& product_;
   const Shape shape_;
   const Blocking& blocking_;
@@ -237,10 +149,9 @@ class BlockedProduct {
   const Kernels& kernels_;
   const Geometry geometry_;
   const ScratchLayout layout_;
-  const Finish finish_;
+  const StepMultiplier steps_;
   Workspace& space_;
   const PackedPanels* const stored_b_;
-  const bool has_few_rows_;
 };
 
 }  // namespace

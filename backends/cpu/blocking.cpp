@@ -21,6 +21,9 @@ constexpr Index max_shared_words = 1 << 20;
 constexpr Index min_resident_lines = 512;
 constexpr Index max_resident_lines = 1536;
 
+// Up to here a product with a PackedMatrix waits mostly on memory.
+constexpr Index few_rows = 16;
+
 // Packing one element takes about as long as this many multiply-adds in the register block.
 constexpr Index pack_cost_macs = 12;
 
@@ -67,6 +70,7 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
                       static_cast<double>(shape.m * shape.n + pack_cost_macs * (shape.m + shape.n));
   blocking.threads = macs < min_parallel_macs ? 1 : threads;
   blocking.streams_a = shape.m > shape.n && !b_is_packed;
+  blocking.has_few_rows = b_is_packed && shape.m <= few_rows;
   blocking.resident_grain = blocking.streams_a ? geometry.tile_cols : geometry.tile_rows;
   blocking.streamed_grain = blocking.streams_a ? geometry.tile_rows : geometry.tile_cols;
   const Index resident = blocking.streams_a ? shape.n : shape.m;
@@ -85,7 +89,9 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
   blocking.sweep_lines =
       even_piece(streamed, round_up(longest_sweep, blocking.streamed_grain), blocking.streamed_grain);
 
-  const Index widest_slice = std::min(max_slice_lines, max_slice_words / step_words);
+  // The kernels for one and two rows take two register blocks' columns at once.
+  const Index widest_slice = std::clamp(
+      max_slice_words / step_words, (blocking.has_few_rows ? 2 : 1) * geometry.tile_cols, max_slice_lines);
   choose_units(blocking, widest_slice);
   blocking.group_cols = widest_slice / geometry.tile_cols * geometry.tile_cols;
   return blocking;

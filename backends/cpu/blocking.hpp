@@ -13,7 +13,8 @@ namespace xdna_gemm::cpu {
 struct Blocking {
   int threads = 1;
   bool streams_a = false;
-  Index resident_grain = 0;  // the lines of one register block
+  bool has_few_rows = false;  // against a PackedMatrix, which is then read as it is stored
+  Index resident_grain = 0;   // the lines of one register block
   Index streamed_grain = 0;
 
   Index resident_lines = 0;  // in a block

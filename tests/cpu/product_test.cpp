@@ -95,7 +95,7 @@ TEST_CASE("bf16 inputs and a packed B give the bits of their f32 originals") {
 TEST_CASE("products that need several blocks and spans and sweeps are exact on small integers") {
   Random random(3);
   const Shape shapes[] = {{1700, 20, 1801}, {1801, 20, 1700}, {50, 60001, 70}, {70, 60001, 17},
-                          {1, 9000, 333},   {9001, 3, 1},     {64, 64, 64},    {5, 40, 30011}};
+                          {1, 9000, 333},   {9001, 3, 1},     {16, 1601, 400}, {5, 40, 30011}};
   for (const Shape shape : shapes) {
     const Matrix<float> a = small_integers(random, shape.m, shape.k);
     const Matrix<float> b = small_integers(random, shape.k, shape.n);
@@ -105,6 +105,9 @@ TEST_CASE("products that need several blocks and spans and sweeps are exact on s
       Matrix<float> c(shape.m, shape.n);
       context.gemm(a, b, c);
       CHECK(is_exact_product(a, b, c, random));
+      Matrix<float> from_packed(shape.m, shape.n);
+      context.gemm(a, context.pack(b), from_packed);
+      CHECK(count_differences(from_packed, c) == 0);
     }
   }
 }

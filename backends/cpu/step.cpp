@@ -1,0 +1,79 @@
+#include "backends/cpu/step.hpp"
+
+namespace xdna_gemm::cpu {
+namespace {
+
+// A resident block of up to 128 KiB stays in the L2 cache. A larger one's tiles come from the L3 cache, too
+// slowly for the first register block that reads them.
+constexpr Index near_resident_words = 32 << 10;
+
+}  // namespace
+
+StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& blocking,
+                               const ScratchLayout& layout, const Toolkit& toolkit)
+    : output_(product.output),
+      kernels_(toolkit.kernels),
+      geometry_(kernels_.geometry),
+      finish_(toolkit.finish),
+      k_(product.shape().k),
+      group_cols_(blocking.group_cols),
+      keeps_sums_(layout.has_steps()),
+      fetches_a_(!blocking.streams_a && layout.resident_words() > near_resident_words) {}
+
+// Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
+template <class Visitor>
+void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_strip) const {
+  const bool may_fuse = finishes(step) && output_.is_linear() && output_.c.col_stride == 1;
+  for (Index c_col = step.cols.begin; c_col < step.cols.end; c_col += group_cols_) {
+    const Range cols = step.cols.from(c_col, group_cols_);
+    const Index col = c_col - step.cols.begin;
+    Strip strip{.a = step.a.words,
+                .b = step.b.words + col / geometry_.lanes * step.b.stride,
+                .panel_words = step.b.stride,
+                .panels = ceil_div(cols.size(), geometry_.lanes),
+                .depth = step.depth.size(),
+                .sums_stride = step.sums_stride,
+                .resume = step.depth.begin > 0};
+    for (Index c_row = step.rows.begin; c_row < step.rows.end; c_row += geometry_.tile_rows) {
+      const Range rows = step.rows.from(c_row, geometry_.tile_rows);
+      const bool fused =
+          may_fuse && rows.size() == geometry_.tile_rows && cols.size() == strip.panels * geometry_.lanes;
+      strip.rows = rows.size();
+      strip.sums = step.sums + (keeps_sums_ ? (c_row - step.rows.begin) * step.sums_stride + col : 0);
+      strip.out = fused ? output_.corner(c_row, c_col) : OutputCorner{};
+      multiply_strip(strip, rows, cols);
+      if (finishes(step) && !fused)
+        finish_({strip.sums, rows.size(), cols.size(), step.sums_stride, 1}, c_row, c_col, output_);
+      strip.a += step.a.stride;
+    }
+  }
+}
+
+void StepMultiplier::multiply(const Step& step, LineWalk next_slice, PrefetchList& prefetch) const {
+  const Index strips =
+      ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), group_cols_);
+  const Index lines_per_strip = ceil_div(next_slice.lines(), strips);
+  for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {
+    prefetch.clear();
+    if (finishes(step) && strip.out.c == nullptr) prefetch.add_output(output_, rows, cols);
+    prefetch.add(next_slice, lines_per_strip);
+    if (fetches_a_) prefetch.add_run(strip.a + step.a.stride, step.a.stride);
+    strip.prefetch = prefetch.begin();
+    strip.prefetch_end = prefetch.end();
+    kernels_.multiply(strip);
+  });
+}
+
+// Each tile of A requests its own part of every panel of the next slice.
+void StepMultiplier::multiply_stored(const Step& step, const Word* next_slice) const {
+  const Index line_step = ceil_div(cache_line_bytes, ceil_div(step.rows.size(), geometry_.tile_rows));
+  const Index panel_lines = kernels_.stored_geometry.words(step.depth.size()) * geometry_.lanes / chunk_words;
+  for_each_strip(step, [&](Strip& strip, Range rows, Range /*cols*/) {
+    strip.next_b = reinterpret_cast<Address>(next_slice) + (strip.b - step.b.words) * sizeof(Word) +
+                   (rows.begin - step.rows.begin) / geometry_.tile_rows * panel_lines * line_step;
+    strip.next_b_step = line_step;
+    kernels_.multiply_stored(strip);
+  });
+}
+
+}  // namespace xdna_gemm::cpu
