@@ -64,6 +64,8 @@ struct WideningMultiplier : F32Multiplier {
   static constexpr Index b_depth_per_word = 2;
 
   static HWY_INLINE Words load_b(const Word* panel, Index word) {
+    // Makes each half a load of its own. Keeping the pairs for the second would spill sums on AVX2.
+    if constexpr (!has_32_registers) asm volatile("" : "+r"(panel));
     const Words pairs = hn::Load(words_tag, panel + word / 2 * lanes);
     return word % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, splat(0xFFFF0000U));
   }
