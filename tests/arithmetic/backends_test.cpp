@@ -69,13 +69,15 @@ Matrix<float> quantised_rows(MatrixView<const float> matrix, const Design& desig
 }  // namespace
 
 TEST_CASE("exact gives the scalar model's bits on every target") {
-  constexpr std::pair<int, int> ranges[] = {{-2, 2},    {-14, 14}, {-55, 55},  {-75, -55},
-                                            {-135, 50}, {55, 64},  {-127, 127}};
+  // The later ones put products either side of where the vector code flushes, and of where it gives up.
+  constexpr std::pair<int, int> ranges[] = {{-2, 2},    {-14, 14},   {-55, 55},  {-135, 50},
+                                            {55, 64},   {-127, 127}, {-75, -55}, {-68, -64},
+                                            {-90, -62}, {30, 36},    {34, 40}};
   constexpr float specials[] = {std::numeric_limits<float>::infinity(),
                                 -std::numeric_limits<float>::infinity(),
                                 std::numeric_limits<float>::quiet_NaN(), 0x1.FEp127F};
   Random random(1);
-  for (int trial = 0; trial < 84; ++trial) {
+  for (int trial = 0; trial < 88; ++trial) {
     const auto [low, high] = ranges[trial % std::size(ranges)];
     const Shape shape{uniform(random, 1, 20), uniform(random, 1, 80), uniform(random, 1, 36)};
     Matrix<float> a = spread(random, shape.m, shape.k, low, high);
