@@ -16,6 +16,9 @@ namespace xdna_gemm::cli {
 
 enum class ExitStatus { done = 0, check_failed = 1, bad_input = 2 };
 
+inline constexpr Index default_batch = 4;
+inline constexpr Index default_context = 64;
+
 inline Index step_tokens(Index batch, Index context) {
   if (batch < 1 || context < 1 || batch > max_dimension / context) {
     fail(ErrorCode::invalid_argument, "--batch {} --context {} is not a step: use 1 to {} tokens in all",
@@ -45,8 +48,8 @@ struct PlanCommand {
   std::string target;  // a shape, a model's name, or empty for `model`
   DesignFlags design;
   ModelFlags model;
-  Index batch = 4;
-  Index context = 64;
+  Index batch = default_batch;
+  Index context = default_context;
   bool batch_given = false;      // or the context
   bool describes_model = false;  // some option of the Model group was given
   std::optional<bool> transfers;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "src/cli/commands.hpp"
+#include "src/cli/streamed_json.hpp"
 #include "xdna_gemm/lint.hpp"
 
 namespace xdna_gemm::cli {
@@ -82,36 +83,26 @@ Json transfer_json(const ShimTransfer& transfer) {
           {"wait_op", or_null(wait_op)}};
 }
 
-// One more field, with an item to a line, so that a long stream is never held as JSON whole.
-template <class Items, class ToJson>
-void print_list(std::string_view key, const Items& items, ToJson to_json) {
-  fmt::print(",\n\"{}\":[", key);
-  std::string_view separator = "\n";
-  for (const auto& item : items) fmt::print("{}{}", std::exchange(separator, ",\n"), to_json(item).dump());
-  fmt::print("]");
-}
-
 void print_json(const InstructionStream& stream, const StreamReport& report) {
-  std::string head = Json{{"version", inspect_json_version},
-                          {"passed", report.findings.empty()},
-                          {"stream_version", to_string(stream.header.version)},
-                          {"device", report.device != nullptr ? Json(report.device->name) : Json()},
-                          {"columns", stream.header.columns},
-                          {"rows", stream.header.rows},
-                          {"op_count", stream.ops.size()}}
-                         .dump();
-  head.pop_back();
-  fmt::print("{}", head);
+  StreamedJson out(Json{{"version", inspect_json_version},
+                        {"passed", report.findings.empty()},
+                        {"stream_version", to_string(stream.header.version)},
+                        {"device", report.device != nullptr ? Json(report.device->name) : Json()},
+                        {"columns", stream.header.columns},
+                        {"rows", stream.header.rows},
+                        {"op_count", stream.ops.size()}});
   const auto op_json = [&](std::size_t op) { return Json{{"op", op}, {"text", to_string(stream.ops[op])}}; };
-  print_list("buffers", report.buffer_bytes,
-             [](const auto& buffer) { return Json{{"argument", buffer.first}, {"bytes", buffer.second}}; });
-  print_list("transfers", report.transfers, transfer_json);
-  print_list("waits", report.wait_ops, op_json);
-  print_list("other_ops", report.other_ops, op_json);
-  print_list("findings", report.findings, [](const Finding& finding) {
+  out.list("buffers", report.buffer_bytes, [](const auto& buffer) {
+    return Json{{"argument", buffer.first}, {"bytes", buffer.second}};
+  });
+  out.list("transfers", report.transfers, transfer_json);
+  out.list("waits", report.wait_ops, op_json);
+  out.list("other_ops", report.other_ops, op_json);
+  out.list("findings", report.findings, [](const Finding& finding) {
     return Json{{"rule", to_string(finding.rule)}, {"op", or_null(finding.op)}, {"message", finding.message}};
   });
-  fmt::print("}}\n");
+  out.close();
+  fmt::print("\n");
 }
 
 }  // namespace

@@ -131,8 +131,6 @@ void declare(CLI::App& app, DoctorCommand& command) {
   app.add_option("--manifest", command.manifest, "A bundle to check too")->type_name("PATH");
 }
 
-// A command is a struct and an execute() in commands.hpp, a declare() above, and a call of this in
-// dispatch().
 template <class Command>
 void add_command(CLI::App& app, ExitStatus& status, const char* name, const char* summary) {
   const auto command = std::make_shared<Command>();

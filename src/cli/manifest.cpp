@@ -16,9 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index default_batch = 4;
-constexpr Index default_context = 64;
-
 // whole_array takes row blocks in pairs, and a pair of these pads no more than one block of the default tile.
 constexpr std::string_view whole_array_tile = "32x64x32";
 
