@@ -21,8 +21,7 @@ struct StoredOperand {
 
 class Gpt2Weights {
  public:
-  // `path` is a safetensors file, or a folder with model.safetensors. Throws unless it holds GPT-2's
-  // matrices.
+  // Takes a safetensors file, or a folder with model.safetensors. Throws unless it holds GPT-2's matrices.
   Gpt2Weights(const std::filesystem::path& path, Index tokens);
 
   const Gpt2Shape& model() const { return model_; }
