@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "src/context_flags.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/error.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -139,7 +140,8 @@ void bind(nb::module_& module) {
 
   nb::class_<PackedMatrix>(module, "PackedMatrix")
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
-      .def("refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
+      .def(
+          "refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
 
   nb::class_<Context> context(module, "Context");
   context
@@ -155,6 +157,8 @@ void bind(nb::module_& module) {
   bind_gemm<PackedMatrix>(context);
   bind_gemm<Input>(context);
 
+  module.def("default_device",
+             [](std::string_view format) { return default_device(parse_format(format)).name; });
   module.def("plan", plan_fields);
   module.def("write_manifest", write_manifest_of, WithoutGil());
   module.def("cpu_targets", cpu_targets);

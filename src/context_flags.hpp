@@ -12,6 +12,14 @@
 
 namespace xdna_gemm {
 
+// The first that has the format.
+inline Device default_device(Format format) {
+  const auto able = std::ranges::find_if(devices(), [&](const Device& device) {
+    return format == Format::f32 || device.support(required_capability(format)) != Support::absent;
+  });
+  return able != devices().end() ? *able : Design{}.device;
+}
+
 struct DesignFlags {
   std::optional<std::string> device;
   std::string tile = to_string(Design{}.tile);
@@ -43,15 +51,8 @@ struct DesignFlags {
                   .b_layout = parse_b_layout(b_layout),
                   .c_buffers = c_buffers,
                   .rounding = parse_rounding(rounding)};
-    if (device) chosen.device = find_device(*device);
-    if (chosen.format == Format::f32) return chosen;
-    if (!device) {
-      const auto able = std::ranges::find_if(devices(), [&](const Device& candidate) {
-        return candidate.support(required_capability(chosen.format)) != Support::absent;
-      });
-      if (able != devices().end()) chosen.device = *able;
-    }
-    check_design(chosen);
+    chosen.device = device ? find_device(*device) : default_device(chosen.format);
+    if (chosen.format != Format::f32) check_design(chosen);
     return chosen;
   }
 };

@@ -12,7 +12,7 @@ Shape = tuple[int, int, int]  # M, K and N
 
 @dataclass(frozen=True)
 class Design:
-    """What an xclbin fixes. The device is npu1 by default, or npu2 for bfp16."""
+    """What an xclbin fixes. The device is by default the first that has the format."""
 
     device: str | None = None
     tile: Shape = (64, 64, 32)
@@ -24,7 +24,7 @@ class Design:
 
     def __post_init__(self) -> None:
         if self.device is None:
-            object.__setattr__(self, "device", "npu2" if self.format == "bfp16" else "npu1")
+            object.__setattr__(self, "device", _native.default_device(self.format))
         native_design(self)
 
 
@@ -55,11 +55,9 @@ def plan(a: Shape, /, *, design: Design | None = None) -> Plan: ...
 def plan(a: Array, b: Array, /, *, design: Design | None = None) -> Plan: ...
 def plan(a: Shape | Array, b: Array | None = None, /, *, design: Design | None = None) -> Plan:
     """How the design runs the shape (M, K, N), or the product of two matrices, which it does not read."""
-    if isinstance(a, tuple):
-        if len(a) != 3 or b is not None:
-            raise TypeError("plan takes one tuple (M, K, N), or two matrices")
+    if isinstance(a, tuple) and len(a) == 3 and b is None:
         problem = a
-    elif b is None:
+    elif isinstance(a, tuple) or b is None:
         raise TypeError("plan takes one tuple (M, K, N), or two matrices")
     elif len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]:
         problem = (a.shape[0], a.shape[1], b.shape[1])
