@@ -61,11 +61,16 @@ void check_design(const Design& design) {
 }
 
 Capability required_capability(Format format) {
-  if (format == Format::f32) {
-    fail(ErrorCode::unsupported,
-         "the f32 format runs only on the CPU, so it has no NPU plan: use bf16 or bfp16");
+  switch (format) {
+    case Format::bf16:
+      return Capability::bf16_matmul;
+    case Format::bfp16:
+      return Capability::bfp16_matmul;
+    case Format::f32:
+      break;
   }
-  return format == Format::bfp16 ? Capability::bfp16_matmul : Capability::bf16_matmul;
+  fail(ErrorCode::unsupported,
+       "the f32 format runs only on the CPU, so it has no NPU plan: use bf16 or bfp16");
 }
 
 CoreKernel core_kernel(const Design& design) {
