@@ -55,8 +55,7 @@ std::size_t Datapath::scratch_bytes() const {
 }
 
 // Threads share out the rows of cores of all rounds, and cut those into strips of columns only if there are
-// too few. A flow can be read from any point and no word of C is written twice, so they never wait for each
-// other.
+// too few. A flow can be read from any point and no word of C is written twice, so no thread waits.
 void Datapath::run(const Work& work, const HostBuffers& host) {
   const Index core_rows = design_.device.core_rows;
   const Index rows = work.rounds * core_rows;

@@ -49,8 +49,7 @@ std::optional<Deliveries> count_deliveries(std::span<const Op> ops, const Array&
   return Deliveries{stacks[Operand::a], stacks[Operand::c]};
 }
 
-// The broadcasts tie all cores together, so the array advances a round at a time, and only when a wait needs
-// it to.
+// The broadcasts tie all cores together, so the array advances a round at a time, when a wait needs it to.
 class Interpreter {
  public:
   Interpreter(Array& array, PerOperand<Index> buffer_words, std::optional<Deliveries> deliveries)

@@ -59,8 +59,7 @@ LoadedImage& Array::checked_image(Shape launch) {
     checked_.insert(key.second);
   }
   if (serves_every_shape() && !is_compiled(launch) && !encoder_checked_) {
-    // Five row blocks use both sets of descriptors and a short last group. The depth is one that was not
-    // compiled.
+    // Five row blocks use both sets of descriptors and a short last group. No compiled launch has this size.
     const Shape block = family_.design.block();
     Shape tall{5 * block.m, block.k, 2 * block.n};
     while (is_compiled(tall)) tall.k += block.k;

@@ -30,8 +30,7 @@ class LoadedImage {
   }
 
  private:
-  // A training step has about 15. The tallest launch's stream is under 1 MiB, and the driver's heap is 64
-  // MiB.
+  // A training step has about 15. Each takes under 1 MiB of the driver's heap of 64.
   static constexpr Index max_streams = 48;
 
   RecentlyUsed<Shape, SharedBuffer> streams_;  // first, so that they outlive a launch that is still in flight

@@ -11,8 +11,7 @@
 
 namespace xdna_gemm::staged {
 
-// Memory that the host and the array share. They are not coherent: each sees the other's writes only after a
-// sync.
+// Memory that the host and the array share. Each sees the other's writes only after a sync.
 class DeviceBuffer {
  public:
   virtual ~DeviceBuffer() = default;

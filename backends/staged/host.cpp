@@ -6,8 +6,7 @@ namespace xdna_gemm::staged {
 
 void Host::pack(InputView source, MatrixView<Bf16> padded) const {
   if (padded.col_stride != 1) return pack(source.transposed(), padded.transposed());
-  // A transposition reads down this many rows of the result at a time, which must stay in the cache
-  // meanwhile.
+  // A transposition reads down this many rows of the result at a time, which must stay in the cache.
   constexpr Index band_rows = 256;
   constexpr Index grain = 16;
   run_team(threads_for_pass(padded.rows * padded.cols, threads_), [&](Teammate self) {

@@ -1,6 +1,5 @@
 // Carries out a product's plan on an array. While one launch runs, the host unpacks the one before it and
-// packs the one after it, so each operand has two buffers. They are reused, and never outgrow the largest
-// launch.
+// packs the one after it, so each operand has two buffers. They are reused, and never outgrow a launch.
 #pragma once
 
 #include <array>

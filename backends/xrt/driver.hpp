@@ -1,5 +1,4 @@
-// The NPU, through XRT. driver_xrt.cpp holds every call of it; a build without XRT has driver_missing.cpp
-// instead.
+// The NPU, through XRT. driver_xrt.cpp holds every call of it; a build without XRT has driver_missing.cpp.
 #pragma once
 
 #include <memory>

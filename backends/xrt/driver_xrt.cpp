@@ -19,8 +19,7 @@ namespace {
 
 using staged::SharedBuffer;
 
-// The arguments of every kernel that IRON builds: opcode, stream, the stream's length in words, then A, B and
-// C.
+// Every kernel that IRON builds takes an opcode, a stream, the stream's length in words, then A, B and C.
 constexpr unsigned run_stream_opcode = 3;
 constexpr int stream_argument = 1;
 constexpr int first_operand_argument = 3;
@@ -180,8 +179,7 @@ class XrtDriver final : public staged::Driver {
     } catch (const std::exception& error) {
       throw staged::NoContextLeft(
           fmt::format("the driver gave no hardware context (XRT: {}). {} has {} for all processes together: "
-                      "close other programs "
-                      "that use the NPU",
+                      "close other programs that use the NPU",
                       error.what(), device.name, device.driver.hardware_contexts));
     }
   }

@@ -52,8 +52,7 @@ std::optional<Violation> first_exceeded(std::initializer_list<Violation> candida
   return std::nullopt;
 }
 
-// Only the repeats may stand still. Here and below, a stride whose size is 1 is never taken and so is
-// ignored.
+// Only the repeats may stand still. Here and below, a stride whose size is 1 is never taken, so is ignored.
 std::optional<Violation> sign_violation(const Pattern& pattern) {
   if (pattern.offset < 0) return Violation{Limit::min_offset_elements, pattern.offset, 0};
   for (std::size_t loop = 0; loop < pattern.sizes.size(); ++loop) {
@@ -108,8 +107,7 @@ std::optional<Violation> size_violation(const Pattern& pattern, Index element_by
       {{Limit::run_words, run_words, shim.max_run_words}, {Limit::run_count, runs, shim.max_runs}});
 }
 
-// A launch's other transfers differ from its first three only by whole tiles of offset, or by a shorter
-// group.
+// A launch's other transfers differ from its first three only by whole tiles of offset, or a shorter group.
 std::optional<Violation> transfer_violation(Shape launch, const Design& design) {
   for (const Operand operand : {Operand::a, Operand::b, Operand::c}) {
     const Pattern pattern = shim_pattern(operand, 0, 0, launch, design);

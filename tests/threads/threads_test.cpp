@@ -46,8 +46,7 @@ Index wrong_rows(const Context& context, InputView a, InputView b, const B& give
   return count_inexact_rows(a, b, c, random);
 }
 
-// Each caller has its own count of rows, so they need different amounts of scratch memory, and different
-// plans.
+// Each caller has its own count of rows, so they need different plans and amounts of scratch memory.
 void check_shared(const Context& context) {
   INFO(to_string(context.backend()), " on ", context.threads(), " threads");
   Random setup(1);
