@@ -62,7 +62,7 @@ TEST_CASE("a bfp16 block shares the largest exponent and carries at +128") {
   CHECK(block_of({-0x1p-130F}, Rounding::floor) == Bfp16Block{});
 }
 
-TEST_CASE("a design names its arithmetic and that its evidence") {
+TEST_CASE("a design names its arithmetic and the evidence for it") {
   CHECK(arithmetic_of({}) == Arithmetic::npu1_bf16);
   CHECK(describe(arithmetic_of({})).evidence == Evidence::captured);
   CHECK(describe(arithmetic_of({.device = npu2})).evidence == Evidence::inferred);

@@ -149,6 +149,45 @@ TEST_CASE("C refuses a bad value of every option and leaves no context") {
   CHECK(refusal(create({"tile", nullptr})) == "the value of the option tile must not be NULL");
 }
 
+TEST_CASE("each numeric C option reaches its own field") {
+  const auto complaint = [](xdna_gemm_option option) {
+    xdna_gemm_context* context = nullptr;
+    CHECK(xdna_gemm_context_create(&option, 1, &context) != XDNA_GEMM_OK);
+    xdna_gemm_context_destroy(context);
+    return std::string(xdna_gemm_last_error());
+  };
+  CHECK(complaint({"threads", "-5"}).starts_with("cannot use -5 threads"));
+  CHECK(complaint({"columns", "5"}).starts_with("npu1 cannot use 5 columns"));
+  CHECK(complaint({"c_buffers", "5"}).starts_with("a core cannot have 5 C buffers"));
+}
+
+TEST_CASE("C has one default context") {
+  const xdna_gemm_context* first = nullptr;
+  const xdna_gemm_context* second = nullptr;
+  REQUIRE(xdna_gemm_default_context(&first) == XDNA_GEMM_OK);
+  REQUIRE(xdna_gemm_default_context(&second) == XDNA_GEMM_OK);
+  CHECK(first != nullptr);
+  CHECK(first == second);
+}
+
+TEST_CASE("a C packed product takes an epilogue and a failed packing leaves nothing") {
+  const CContext context = c_context();
+  const float three = 3;
+  const xdna_gemm_input x = xdna_gemm_input_f32(&three, 1, 1);
+  xdna_gemm_packed* packed = nullptr;
+  REQUIRE(xdna_gemm_packed_create(context.get(), x, &packed) == XDNA_GEMM_OK);
+  float c = 100;
+  xdna_gemm_epilogue epilogue = XDNA_GEMM_EPILOGUE_INIT;
+  epilogue.beta = -1;
+  CHECK(xdna_gemm_matmul_packed(context.get(), x, packed, xdna_gemm_output_f32(&c, 1, 1), &epilogue) == 0);
+  CHECK(c == -91);
+
+  xdna_gemm_packed* failed = packed;
+  CHECK(xdna_gemm_packed_create(context.get(), xdna_gemm_input_f32(nullptr, 1, 1), &failed) != XDNA_GEMM_OK);
+  CHECK(failed == nullptr);
+  xdna_gemm_packed_destroy(packed);
+}
+
 TEST_CASE("a C packed matrix is a snapshot for one context") {
   const float a = 3;
   float b = 5;

@@ -44,6 +44,40 @@ TEST_CASE("an estimate counts the bytes and runs that the schedule moves") {
   }
 }
 
+TEST_CASE("an estimate follows the documented formula") {
+  Design design;
+  design.device.costs = {.dispatch_seconds = 7,
+                         .dram_bytes_per_second = 1e9,
+                         .cycles_per_second = 1000,
+                         .tile_overhead_cycles = 500,
+                         .channel_bytes_per_cycle = 64,
+                         .run_overhead_cycles = 0};
+  const Shape launch{512, 320, 384};  // each core makes 6 tiles of C, from 30 pairs
+  const double arithmetic = 30 * (64 * 64 * 32 / 100.0) / 1000;
+  CHECK(estimate_launch(launch, design).seconds == near_seconds(7 + arithmetic + 15));
+
+  design.c_buffers = 1;  // a tile of C is 8192 bytes
+  CHECK(estimate_launch(launch, design).tile_overhead_seconds == near_seconds(15 + 6 * 128 / 1000.0));
+
+  design.device.costs.run_overhead_cycles = 1000;  // a pair takes 64 runs of A
+  CHECK(estimate_launch(launch, design).seconds == near_seconds(7 + 30 * (64 + 128 / 1000.0)));
+
+  design.device.costs.dram_bytes_per_second = 1;  // A is read 3 times, B twice, and C written once
+  CHECK(estimate_launch(launch, design).seconds ==
+        near_seconds(7 + 3 * 512 * 320 * 2 + 2 * 320 * 384 * 2 + 512 * 384 * 4));
+
+  // With one pair for each tile of C, the channel of C is the busiest: 256 runs, of 32768 bytes in all.
+  CHECK(estimate_launch(design.block(), design).dma_seconds == near_seconds(256 + 512 / 1000.0));
+}
+
+TEST_CASE("a sum of estimates keeps every term") {
+  Estimate total{1, 1, 1, 1, 1, 1};
+  add_estimate(total, {1, 2, 3, 4, 5, 6}, 10);
+  const auto [seconds, dispatch, arithmetic, tile_overhead, dma, dram] = total;
+  CHECK(std::array{seconds, dispatch, arithmetic, tile_overhead, dma, dram} ==
+        std::array<double, 6>{11, 21, 31, 41, 51, 61});
+}
+
 TEST_CASE("each resource can be the bottleneck") {
   const auto cause = [](const Design& design) {
     return bottleneck(estimate_launch({2048, 2048, 2048}, design));
