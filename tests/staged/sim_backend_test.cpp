@@ -133,7 +133,7 @@ TEST_CASE("sim equals exact on GPT-2's two split sizes") {
   int split = 0;
   for (const WorkloadGemm& gemm : training_workload()) {
     if (make_plan(gemm.shape).launches.size() == 1) continue;
-    check_same_as_exact(context, gemm.shape, random);
+    check_large_same_as_exact(context, gemm.shape, random);
     ++split;
   }
   CHECK(split == 2);

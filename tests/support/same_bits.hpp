@@ -3,6 +3,8 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/context.hpp"
 
@@ -22,6 +24,28 @@ inline void check_same_as_exact(const Context& context, Shape shape, Random& ran
   CHECK_MESSAGE(count_differences(c.view(), expected) == 0, to_string(shape), " on ",
                 to_string(context.design()));
   CHECK(c.gaps_are_untouched());
+}
+
+// The same for a large shape, with no epilogue. A's rows and B's columns repeat, so `exact` need compute only
+// a corner of C, yet every element is checked. The periods are primes, so a misplaced tile cannot hide.
+inline void check_large_same_as_exact(const Context& context, Shape shape, Random& random) {
+  const Matrix<float> a_rows = gaussian(random, 37, shape.k);
+  const Matrix<float> b_cols = gaussian(random, 41, shape.k);
+  Matrix<float> corner(a_rows.rows(), b_cols.rows());
+  Context({.backend = Backend::exact, .design = context.design()}).gemm(a_rows, b_cols.transposed(), corner);
+
+  // Repeats `source` downwards and across.
+  const auto tiled = [](const Matrix<float>& source, Index rows, Index cols) {
+    Matrix<float> matrix(rows, cols);
+    for (Index row = 0; row < rows; ++row) {
+      for (Index col = 0; col < cols; col += source.cols())
+        std::copy_n(&source(row % source.rows(), 0), std::min(source.cols(), cols - col), &matrix(row, col));
+    }
+    return matrix;
+  };
+  Matrix<float> c(shape.m, shape.n);
+  context.gemm(tiled(a_rows, shape.m, shape.k), tiled(b_cols, shape.n, shape.k).transposed(), c);
+  CHECK_MESSAGE(count_differences(c, tiled(corner, shape.m, shape.n)) == 0, to_string(shape));
 }
 
 }  // namespace xdna_gemm::test

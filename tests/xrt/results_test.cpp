@@ -18,21 +18,10 @@ void check_gpt2_sizes(const Design& design) {
   REQUIRE(workload.size() == 12);
   const Bundle bundle(make_manifest(problem_requests(workload), {.design = design}));
   const Context npu = bundle.open();
-  const Context exact({.backend = Backend::exact, .design = design});
-
-  // Windows onto one list of numbers, since drawing every operand would take longer than the products.
   Random random(1);
-  const Matrix<float> numbers = gaussian(random, 1, 1 << 20);
   for (const auto& [shape, roles, calls] : workload) {
-    const MatrixView<const float> a{numbers.values().data(), shape.m, shape.k, 17, 1};
-    const MatrixView<const float> b{numbers.values().data() + 5, shape.k, shape.n, 1, 19};
-    Matrix<float> c(shape.m, shape.n);
-    Matrix<float> expected(shape.m, shape.n);
     const Index runs_before = machine->runs;
-    npu.gemm(a, b, c);
-    exact.gemm(a, b, expected);
-    INFO(to_string(shape));
-    CHECK(count_differences(c, expected) == 0);
+    check_large_same_as_exact(npu, shape, random);
     CHECK(machine->runs - runs_before == std::ssize(make_plan(shape, design).launches));
   }
   CHECK(machine->contexts_made == 1);
