@@ -16,7 +16,9 @@ function(xdna_gemm_group_sources target)
   foreach(source IN LISTS sources)
     file(STRINGS ${source} multi_target REGEX "foreach_target.h>")
     if(multi_target)
-      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1>)  # the hot loops
+      # The hot loops. Unrolling them would copy each sanitizer check hundreds of times.
+      set_source_files_properties(${source} PROPERTIES
+        COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1> COMPILE_DEFINITIONS $<$<CONFIG:Sanitize>:XDNA_GEMM_UNROLL=>)
     else()
       cmake_path(GET source PARENT_PATH folder)
       cmake_path(GET folder FILENAME group)

@@ -15,7 +15,9 @@
 #include "xdna_gemm/shape.hpp"
 
 // An array of vectors stays in registers only if every loop over it is unrolled, which -O2 does not promise.
+#ifndef XDNA_GEMM_UNROLL
 #define XDNA_GEMM_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {
