@@ -34,6 +34,8 @@ ifneq ($(filter sanitize threads,$(PRESET)),)
 TOOLCHAIN += .conda-ci-ready
 export CC := $(CURDIR)/.conda-ci/bin/clang
 export CXX := $(CURDIR)/.conda-ci/bin/clang++
+# Its linker searches only its own environment for the libraries that ours needs.
+export LDFLAGS += -Wl,-rpath-link,$(CONDA_DIR)/lib
 endif
 endif
 ifeq ($(PRESET),neon)

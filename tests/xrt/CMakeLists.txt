@@ -38,7 +38,7 @@ set_target_properties(xrt_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_C
 
 # XRT reads the xrt.ini beside the running executable, which here is the loader.
 configure_file(${loader} loader COPYONLY)
-file(CREATE_LINK loader ${CMAKE_CURRENT_BINARY_DIR}/loader-link SYMBOLIC)  # see leaks.supp
+file(CREATE_LINK loader ${CMAKE_CURRENT_BINARY_DIR}/loader-link SYMBOLIC)  # see ../leaks.supp
 configure_file(xrt.ini xrt.ini COPYONLY)
 set(launcher ${CMAKE_CURRENT_BINARY_DIR}/with-stand-in)
 configure_file(with-stand-in.in with-stand-in.in @ONLY)
