@@ -17,6 +17,9 @@ override export BUNDLE := $(value BUNDLE)
 override export CHECKOUT := $(value CHECKOUT)
 CALLERS_PATH := $(value PATH)
 
+# For `make fuzz`: the CPU time for each of FUZZ_TARGETS, which are all of them unless named.
+FUZZ_SECONDS = 300
+
 PRESET ?= release
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 CONDA_DIR := $(CURDIR)/.conda
@@ -54,7 +57,7 @@ MODEL_FILES := config.json generation_config.json model.safetensors model.safete
 PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2)))
 
-.PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers python-module
+.PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers fuzz python-module
 .PHONY: build configure install bench bench-pytorch clean
 
 run: build
@@ -94,6 +97,9 @@ test-peers: python-module
 	env cmake --build $(BUILD_DIR) --target gpt2-pass
 	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) XDNA_GEMM_GPT2="$(XDNA_GEMM_GPT2)" \
 	  "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
+
+fuzz:
+	tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Leaves the package in $(BUILD_DIR)/python, made from the library's objects as they are.
 python-module: build $(PEERS)
