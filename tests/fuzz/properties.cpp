@@ -19,7 +19,7 @@ std::optional<std::string> refusal(const std::function<void()>& action) {
     action();
     return std::nullopt;
   } catch (const Error& error) {
-    const std::string message = error.what();
+    std::string message = error.what();
     require(!message.empty() && message.size() < 9000, "a message is short: " + message);
     require(!gpt2::find_invalid_utf8(message), "a message is UTF-8: " + message);
     require(std::ranges::none_of(message, [](unsigned char byte) { return byte < ' '; }),
