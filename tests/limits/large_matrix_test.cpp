@@ -69,14 +69,15 @@ TEST_CASE("every backend reads and writes past element 2^32") {
 }
 
 TEST_CASE("the cpu backend multiplies a matrix of more than 2^31 elements") {
-  constexpr Index rows = (1 << 17) + 3;
   constexpr Index depth = 1 << 14;
+  constexpr Index far_row = (Index{1} << 31) / depth;
+  constexpr Index rows = far_row + 4099;  // so that whole blocks start past element 2^31
   const LazyZeros<Bf16> storage(rows * depth);
   const MatrixView<Bf16> a = row_major(storage.data(), rows, depth);
   Matrix<float> x(1, depth);
   Matrix<float> expected(1, rows);
   storage.use_huge_pages(false);
-  for (const Index row : {Index{0}, rows / 2, rows - 4, rows - 3, rows - 1}) {
+  for (const Index row : {Index{0}, rows / 2, far_row - 1, far_row, rows - 1}) {
     const Index k = row % 7 == 0 ? 0 : depth - row % 7;
     a(row, k) = to_bf16(3);
     x(0, k) = static_cast<float>(row % 7 + 1);
