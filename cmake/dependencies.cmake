@@ -90,5 +90,17 @@ xdna_gemm_require(MbedTLS 3.6 Mbed-TLS/mbedtls v3.6.3
 # compile time, which register blocking needs; those CPUs run the NEON code.
 add_library(xdna_gemm_simd INTERFACE)
 target_link_libraries(xdna_gemm_simd INTERFACE $<IF:$<TARGET_EXISTS:hwy::hwy>,hwy::hwy,hwy> OpenMP::OpenMP_CXX)
-target_compile_definitions(xdna_gemm_simd INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|(HWY_AVX3_ZEN4-1)|HWY_NEON|HWY_ALL_SVE|HWY_RVV)")
+set(xdna_gemm_disabled_targets
+  "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|(HWY_AVX3_ZEN4-1)|HWY_NEON|HWY_ALL_SVE|HWY_RVV")
+
+# Instrumented kernels are slow to compile, and sanitizers find nothing in those that this CPU cannot run.
+if(XDNA_GEMM_SANITIZERS)
+  file(STRINGS /proc/cpuinfo cpu_flags REGEX "^flags" LIMIT_COUNT 1)
+  if(NOT cpu_flags MATCHES " avx512f")
+    string(APPEND xdna_gemm_disabled_targets "|HWY_AVX3")
+  endif()
+  if(NOT cpu_flags MATCHES " avx512_bf16")
+    string(APPEND xdna_gemm_disabled_targets "|HWY_AVX3_ZEN4")
+  endif()
+endif()
+target_compile_definitions(xdna_gemm_simd INTERFACE "HWY_DISABLED_TARGETS=(${xdna_gemm_disabled_targets})")
