@@ -140,8 +140,7 @@ void bind(nb::module_& module) {
 
   nb::class_<PackedMatrix>(module, "PackedMatrix")
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
-      .def(
-          "refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
+      .def("refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
 
   nb::class_<Context> context(module, "Context");
   context

@@ -92,9 +92,8 @@ void print_json(const InstructionStream& stream, const StreamReport& report) {
                         {"rows", stream.header.rows},
                         {"op_count", stream.ops.size()}});
   const auto op_json = [&](std::size_t op) { return Json{{"op", op}, {"text", to_string(stream.ops[op])}}; };
-  out.list("buffers", report.buffer_bytes, [](const auto& buffer) {
-    return Json{{"argument", buffer.first}, {"bytes", buffer.second}};
-  });
+  out.list("buffers", report.buffer_bytes,
+           [](const auto& buffer) { return Json{{"argument", buffer.first}, {"bytes", buffer.second}}; });
   out.list("transfers", report.transfers, transfer_json);
   out.list("waits", report.wait_ops, op_json);
   out.list("other_ops", report.other_ops, op_json);

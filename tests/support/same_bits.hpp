@@ -27,7 +27,7 @@ inline void check_same_as_exact(const Context& context, Shape shape, Random& ran
 }
 
 // The same for a large shape, with no epilogue. A's rows and B's columns repeat, so `exact` need compute only
-// a corner of C, yet every element is checked. The periods are primes, so a misplaced tile cannot hide.
+// a corner of C, yet every element is checked. The periods are primes, so nearby tiles all differ.
 inline void check_large_same_as_exact(const Context& context, Shape shape, Random& random) {
   const Matrix<float> a_rows = gaussian(random, 37, shape.k);
   const Matrix<float> b_cols = gaussian(random, 41, shape.k);
