@@ -18,9 +18,9 @@ Family make_family(Family family, std::span<const ProblemRequest> requests, Tool
   for (const auto& [shape, roles] : requests) {
     const auto [position, is_new] = positions.try_emplace(shape, family.problems.size());
     if (is_new) {
-      Plan plan = plan_in_units(shape, family.design, unit_row_blocks(toolchain));
-      launches += std::ssize(plan.launches);
+      launches += count_launches(shape, family.design, unit_row_blocks(toolchain));
       check_launch_count(launches);
+      Plan plan = plan_in_units(shape, family.design, unit_row_blocks(toolchain));
       family.problems.push_back(
           {.shape = shape, .padded = plan.padded, .launches = std::move(plan.launches)});
     }

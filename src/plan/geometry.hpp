@@ -30,6 +30,9 @@ constexpr bool is_empty(Shape shape) { return shape.m == 0 || shape.k == 0 || sh
 // make_plan, with every launch a multiple of `unit_row_blocks` blocks high.
 Plan plan_in_units(Shape problem, const Design& design, Index unit_row_blocks);
 
+// In that plan, without making it.
+Index count_launches(Shape problem, const Design& design, Index unit_row_blocks);
+
 // The plan that cuts `padded` into launches of `part`, with smaller ones at its far edges.
 Plan cut_into_grid(Shape problem, Shape padded, Shape part, const Design& design);
 

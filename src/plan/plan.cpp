@@ -21,7 +21,7 @@ struct Units {
 
 // Stretches a legal `part` along one axis until it cuts `whole` into the fewest pieces. It stops as soon as
 // it does, which makes the pieces equal whenever their number divides the whole.
-Shape stretch(Shape part, Index Shape::* axis, Shape whole, const Units& units) {
+Shape stretch(Shape part, Index Shape::*axis, Shape whole, const Units& units) {
   Index legal = part.*axis;
   Index too_long = whole.*axis + 1;
   while (too_long - legal > 1) {
@@ -48,6 +48,20 @@ Shape choose_part(Shape whole, const Units& units) {
     if (cost(whole, tallest) < cost(whole, best)) best = tallest;
   }
   return best;
+}
+
+struct Cut {
+  Shape padded;
+  Shape part;
+};
+
+Cut choose_cut(Shape problem, const Design& design, Index unit_row_blocks) {
+  check_shape(problem);
+  check_design(design);
+  const Units units{design, scaled({unit_row_blocks, 1, 1}, design.block())};
+  const Shape whole = count_parts(problem, units.size);
+  const Shape part = is_empty(problem) || units.fit(whole) ? whole : choose_part(whole, units);
+  return {scaled(whole, units.size), scaled(part, units.size)};
 }
 
 Launch make_launch(Shape origin, Shape problem, const Design& design) {
@@ -87,15 +101,17 @@ Plan cut_into_grid(Shape problem, Shape padded, Shape part, const Design& design
   return plan;
 }
 
+Index count_launches(Shape problem, const Design& design, Index unit_row_blocks) {
+  const auto [padded, part] = choose_cut(problem, design, unit_row_blocks);
+  if (is_empty(problem)) return 0;
+  const Shape grid = count_parts(padded, part);
+  return grid.m * grid.k * grid.n;
+}
+
 Plan plan_in_units(Shape problem, const Design& design, Index unit_row_blocks) {
-  check_shape(problem);
-  check_design(design);
-  const Units units{design, scaled({unit_row_blocks, 1, 1}, design.block())};
-  const Shape whole = count_parts(problem, units.size);
-  const Shape padded = scaled(whole, units.size);
+  const auto [padded, part] = choose_cut(problem, design, unit_row_blocks);
   if (is_empty(problem)) return {.problem = problem, .padded = padded, .design = design};
-  const Shape part = units.fit(whole) ? whole : choose_part(whole, units);
-  return cut_into_grid(problem, padded, scaled(part, units.size), design);
+  return cut_into_grid(problem, padded, part, design);
 }
 
 Plan make_plan(Shape problem, const Design& design) { return plan_in_units(problem, design, 1); }

@@ -63,6 +63,8 @@ TEST_CASE_FIXTURE(Capped, "a shape past a limit is refused") {
   CHECK_ERROR(context.pack(vast), "too large");
   CHECK_ERROR(context.gemm(vast, vast.transposed(), row_major(&value, side, side)), "too large");
   CHECK_ERROR(make_plan({side, side, side}), "at most 1048576");
+  const ProblemRequest within_a_plans_limit{.shape = {side / 8, side / 8, side / 2}};
+  CHECK_ERROR(make_manifest({&within_a_plans_limit, 1}), "at most 16384");
 }
 
 TEST_CASE_FIXTURE(Capped, "a matrix file past a limit or longer than its bytes is refused") {
