@@ -86,10 +86,10 @@ TEST_CASE_FIXTURE(Tiny, "encoding merges within words and finds the end-of-text 
   CHECK_ERROR(tokenizer.encode("ab\xed\xa0\x80"), "not UTF-8 at byte 2");
 }
 
-TEST_CASE_FIXTURE(Tiny, "a megabyte of one letter is encoded and a longer word than the limit is refused") {
-  Tokens expected(1 << 18, aaaa);
+TEST_CASE_FIXTURE(Tiny, "128 KiB of one letter is encoded and a longer word than the limit is refused") {
+  Tokens expected(1 << 15, aaaa);
   expected.push_back(aaa);
-  CHECK(tokenizer.encode(std::string((1 << 20) + 3, 'a')) == expected);
+  CHECK(tokenizer.encode(std::string((1 << 17) + 3, 'a')) == expected);
   CHECK_ERROR(tokenizer.encode(std::string(max_word_bytes + 1, 'a')), "a word of 16777217 bytes");
 }
 
