@@ -21,7 +21,7 @@ struct Units {
 
 // Stretches a legal `part` along one axis until it cuts `whole` into the fewest pieces. It stops as soon as
 // it does, which makes the pieces equal whenever their number divides the whole.
-Shape stretch(Shape part, Index Shape::*axis, Shape whole, const Units& units) {
+Shape stretch(Shape part, Index Shape::* axis, Shape whole, const Units& units) {
   Index legal = part.*axis;
   Index too_long = whole.*axis + 1;
   while (too_long - legal > 1) {
