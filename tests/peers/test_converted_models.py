@@ -31,7 +31,10 @@ def tiny_llama():
 
 def with_lora(model):
     torch.manual_seed(1)
-    return get_peft_model(model, LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False))
+    # The random adapters are scaled to the weights' size. Larger ones saturate attention, which magnifies
+    # rounding errors hundreds of times.
+    config = LoraConfig(r=2, lora_alpha=0.5, target_modules="all-linear", init_lora_weights=False)
+    return get_peft_model(model, config)
 
 
 def loss_and_gradients(model, tokens=TOKENS):
@@ -85,9 +88,14 @@ def test_lora_with_checkpointing_and_merging(first, reentrant):
     assert len(converted_layers(model)) == 1 + 2 * 7 * (1 if first == "convert" else 3)
     model.gradient_checkpointing_enable({"use_reentrant": reentrant})
     model.enable_input_require_grads()
-    torch.testing.assert_close(
-        loss_and_gradients(model.train()), loss_and_gradients(plain), rtol=1e-5, atol=1e-6
-    )
+    loss, gradients = loss_and_gradients(model.train())
+    expected_loss, expected = loss_and_gradients(plain)
+    # A gradient depends on 43 products forward and as many back, each with f32 sums of up to 24 terms. Their
+    # errors follow a whole matrix's size, and not that of an element in which the terms cancel.
+    tolerance = 2 * 43 * math.sqrt(24) * 2**-24
+    assert loss == pytest.approx(expected_loss, rel=tolerance)
+    assert gradients.keys() == expected.keys()
+    assert max(distance(gradients[name], expected[name]) for name in expected) < tolerance
     # PEFT merges through `.data`, after the weights were packed.
     torch.testing.assert_close(model.merge_and_unload()(TOKENS).logits, plain(TOKENS).logits)
 
