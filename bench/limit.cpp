@@ -34,7 +34,7 @@ float multiply_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_
   return hn::GetLane(sums[0]);
 }
 
-// One core reads faster from several streams than from one.
+// From several streams, as the kernels read several panels.
 std::uint32_t read_words(const std::uint32_t* words, Index count) {
   constexpr Index streams = 4;
   Words total = hn::Zero(words_tag);

@@ -99,7 +99,7 @@ class Matmul {
 }  // namespace
 
 bool onednn_has_bf16() {
-  engine();
+  engine();  // it sets the highest instruction set, which must come first
   return dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx512_core_bf16;
 }
 
