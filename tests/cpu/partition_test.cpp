@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "backends/cpu/blocked_product.hpp"
+#include "src/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/workload.hpp"
 
@@ -69,7 +70,7 @@ TEST_CASE("GPT-2's shapes are exact on small integers on 16 threads") {
     const auto b = row_major(values.values().data(), k, n);
     Matrix<float> c(m, n);
     context.gemm(a, b, c);
-    CHECK_MESSAGE(is_exact_product(a, b, c, random), to_string(gemm.shape));
+    CHECK_MESSAGE(count_inexact_rows(a, b, c, random) == 0, to_string(gemm.shape));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "src/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/context.hpp"
 
@@ -104,7 +105,7 @@ TEST_CASE("products that need several blocks and spans and sweeps are exact on s
       INFO(describe(context, shape));
       Matrix<float> c(shape.m, shape.n);
       context.gemm(a, b, c);
-      CHECK(is_exact_product(a, b, c, random));
+      CHECK(count_inexact_rows(a, b, c, random) == 0);
       Matrix<float> from_packed(shape.m, shape.n);
       context.gemm(a, context.pack(b), from_packed);
       CHECK(count_differences(from_packed, c) == 0);

@@ -71,20 +71,6 @@ ReferenceProduct reference_product(MatrixView<const float> a, MatrixView<const f
   return product;
 }
 
-bool is_exact_product(MatrixView<const float> a, MatrixView<const float> b, MatrixView<const float> c,
-                      Random& random) {
-  const auto times = [](MatrixView<const float> matrix, const std::vector<double>& vector) {
-    std::vector<double> result(matrix.rows);
-    for (Index i = 0; i < matrix.rows; ++i) {
-      for (Index j = 0; j < matrix.cols; ++j) result[i] += matrix(i, j) * vector[j];
-    }
-    return result;
-  };
-  std::vector<double> t(c.cols);
-  for (double& value : t) value = static_cast<double>(uniform(random, 1, 1 << 20));
-  return times(c, t) == times(a, times(b, t));
-}
-
 double rounding_bound(Index roundings) {
   const double total = static_cast<double>(roundings) * 0x1p-24;
   return total / (1 - total);

@@ -28,10 +28,6 @@ struct ReferenceProduct {
 };
 ReferenceProduct reference_product(MatrixView<const float> a, MatrixView<const float> b);
 
-// Checks every element of a product of small integers in quadratic time: C t = A (B t).
-bool is_exact_product(MatrixView<const float> a, MatrixView<const float> b, MatrixView<const float> c,
-                      Random& random);
-
 // g(n) = n u / (1 - n u): the relative error of n roundings to f32.
 double rounding_bound(Index roundings);
 
