@@ -11,7 +11,13 @@ override export DATA := $(value DATA)
 override export OUT := $(value OUT)
 override export PROMPT := $(value PROMPT)
 
-# For `make bundle`, which runs in the caller's IRON environment and not in .conda/.
+# For `make bundle`. With DEVICE it builds GPT-2 on our own design, and installs the pinned compilers for that.
+# With MANIFEST it runs in the caller's environment, and not in .conda/.
+ifeq ($(origin DEVICE),command line)
+MANIFEST := manifests/gpt2-$(DEVICE)-builtin.json
+COMPILER_PYTHON ?= .conda-compiler/bin/python
+endif
+COMPILER_PYTHON ?= python3
 override export MANIFEST := $(value MANIFEST)
 override export BUNDLE := $(value BUNDLE)
 override export CHECKOUT := $(value CHECKOUT)
@@ -57,7 +63,7 @@ MODEL_FILES := config.json generation_config.json model.safetensors model.safete
 PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2)))
 
-.PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers fuzz python-module
+.PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers test-compiler fuzz python-module
 .PHONY: build configure install bench bench-pytorch clean
 
 run: build
@@ -67,10 +73,13 @@ finetune: build models/$(MODEL)/.fetched
 	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --data "$$DATA" --out "$$OUT" \
 	  --steps $(STEPS) --sample-tokens 60 --prompt "$$PROMPT" $(FINETUNE_FLAGS)
 
+COMPILER := $(if $(filter .conda-compiler/%,$(COMPILER_PYTHON)),.conda-compiler-ready)
+RUN_WITH_COMPILER = PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" "$(COMPILER_PYTHON)"
+
 bundle: export PATH := $(CALLERS_PATH)
-bundle:
-	$(if $(MANIFEST),,$(error name a manifest: make bundle MANIFEST=FILE; manifests/ has some))
-	@PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" python3 -m xdna_gemm_iron $(BUNDLE_FLAGS) \
+bundle: $(COMPILER)
+	$(if $(MANIFEST),,$(error for GPT-2, run make bundle DEVICE=npu1 or DEVICE=npu2; or else give MANIFEST=FILE))
+	@$(RUN_WITH_COMPILER) -m xdna_gemm_iron $(BUNDLE_FLAGS) \
 	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} -- "$$MANIFEST"
 
 test: build
@@ -97,6 +106,10 @@ test-peers: python-module
 	env cmake --build $(BUILD_DIR) --target gpt2-pass
 	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) XDNA_GEMM_GPT2="$(XDNA_GEMM_GPT2)" \
 	  "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
+
+test-compiler: build $(COMPILER)
+	env cmake --build $(BUILD_DIR) --target check-stream
+	PATH="$(CALLERS_PATH)" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) $(RUN_WITH_COMPILER) -m pytest -q -rfEs tests/compiler $(PYTEST_FLAGS)
 
 fuzz:
 	tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
@@ -159,6 +172,11 @@ endef
 .conda-neon-ready: tests/neon/environment.yml tests/neon/unpack-libraries
 	$(call create_environment)
 	tests/neon/unpack-libraries .conda-neon/debian
+	touch $@
+
+.conda-compiler-ready: python/xdna_gemm_iron/requirements/builtin.txt
+	python3 -m venv --clear .conda-compiler
+	.conda-compiler/bin/pip install --quiet pytest --requirement $<
 	touch $@
 
 .conda-hub-ready:

@@ -16,7 +16,7 @@ std::shared_ptr<Engine> make_xrt_engine(Settings settings) {
         ErrorCode::unsupported,
         "the NPU needs a bundle: write one with `xdna-gemm manifest`, build it, and give it as the manifest");
   }
-  check_bundle(*settings.manifest);
+  check_bundle_designs(*settings.manifest);
   auto [name, driver] = npu::open_device();
   const Device& found = npu::identify_device(name);
   if (found.name != settings.design.device.name) {
@@ -25,8 +25,21 @@ std::shared_ptr<Engine> make_xrt_engine(Settings settings) {
          settings.design.device.name, name, found.name, found.name);
   }
   settings.backend = Backend::xrt;
-  settings.reason = fmt::format("{} passed the bundle's known-answer tests", name);
+  settings.reason =
+      fmt::format("{} passed the bundle's known-answer tests, on {} with firmware {}", name,
+                  npu::kernel_version(), npu::firmware_version().value_or("of unknown version"));
   return staged::make_engine(settings, std::move(driver));
+}
+
+std::shared_ptr<Engine> make_sim_engine(Settings settings) {
+  if (settings.manifest && settings.manifest->built()) {
+    check_bundle_designs(*settings.manifest);
+    settings.reason += "; it runs the bundle's compiled streams, and encodes those of other shapes";
+  } else if (settings.manifest) {
+    settings.reason +=
+        "; the manifest is not built, so it encodes every stream and no compiled stream is checked";
+  }
+  return staged::make_engine(settings, sim::make_driver(settings.target, settings.threads));
 }
 
 // A machine without a usable NPU falls back to the CPU. A damaged bundle is an error all the same.
@@ -56,8 +69,7 @@ std::shared_ptr<Engine> make_engine(const Settings& settings) {
     case Backend::exact:
       return exact::make_engine(settings);
     case Backend::sim:
-      if (settings.manifest && settings.manifest->built()) check_bundle(*settings.manifest);
-      return staged::make_engine(settings, sim::make_driver(settings.target, settings.threads));
+      return make_sim_engine(settings);
     case Backend::xrt:
       return make_xrt_engine(settings);
     case Backend::automatic:

@@ -18,6 +18,7 @@
 
 #include "src/context_flags.hpp"
 #include "xdna_gemm/context.hpp"
+#include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
 #include "xdna_gemm/manifest.hpp"
 #include "xdna_gemm/plan.hpp"
@@ -158,10 +159,13 @@ void bind(nb::module_& module) {
 
   module.def("default_device",
              [](std::string_view format) { return default_device(parse_format(format)).name; });
+  module.def("device_columns", [](std::string_view device) { return find_device(device).columns; });
   module.def("plan", plan_fields);
   module.def("write_manifest", write_manifest_of, WithoutGil());
   module.def("cpu_targets", cpu_targets);
   module.def("version", version);
+  module.def("xrt_version", xrt_version);
+  module.def("xrt_status", xrt_status);
 }
 
 }  // namespace

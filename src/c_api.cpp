@@ -76,7 +76,7 @@ void set_option(ContextFlags& flags, std::string_view name, std::string_view val
     field = value;
     return true;
   };
-  const auto number = [&](std::string_view candidate, int& field) {
+  const auto number = [&](std::string_view candidate, auto& field) {
     if (!matches(candidate)) return false;
     field = whole_number(name, value);
     return true;

@@ -23,7 +23,7 @@ inline Device default_device(Format format) {
 struct DesignFlags {
   std::optional<std::string> device;
   std::string tile = to_string(Design{}.tile);
-  int columns = Design{}.columns;
+  std::optional<int> columns;
   std::string format{to_string(Design{}.format)};
   std::string b_layout{to_string(Design{}.b_layout)};
   int c_buffers = Design{}.c_buffers;
@@ -36,7 +36,7 @@ struct DesignFlags {
     };
     add("--device", device, "NAME", "npu1 or npu2; by default the first that has the format");
     add("--tile", tile, "MxKxN", "What one core multiplies at a time");
-    add("--columns", columns, "N", "Columns of cores: 1, 2, 4 or 8");
+    add("--columns", columns, "N", "Columns of cores: 1, 2, 4 or 8; by default all that the device has");
     add("--format", format, "NAME", "bf16, bfp16, or f32 as a CPU-only baseline");
     add("--rounding", rounding, "NAME", "How bfp16 is rounded: ties_to_even or floor");
     add("--b-layout", b_layout, "NAME", "How B lies in the NPU's buffer: col or row");
@@ -46,12 +46,12 @@ struct DesignFlags {
   // Throws for an unknown name or an illegal design.
   Design design() const {
     Design chosen{.tile = parse_shape(tile),
-                  .columns = columns,
                   .format = parse_format(format),
                   .b_layout = parse_b_layout(b_layout),
                   .c_buffers = c_buffers,
                   .rounding = parse_rounding(rounding)};
     chosen.device = device ? find_device(*device) : default_device(chosen.format);
+    chosen.columns = columns.value_or(chosen.device.columns);
     if (chosen.format != Format::f32) check_design(chosen);
     return chosen;
   }
@@ -89,11 +89,13 @@ struct ContextFlags {
             .cpu_target = cpu_target};
   }
 
-  // Says on standard error what `auto` chose, and why.
+  // Says on standard error what `auto` chose and why, or which streams `sim` checks.
   Context make_context() const {
     const Context context(options());
     if (backend.value_or(manifest.empty() ? "cpu" : "auto") == "auto") {
       std::cerr << "auto chose " << to_string(context.backend()) << ": " << context.backend_reason() << '\n';
+    } else if (context.backend() == Backend::sim && !manifest.empty()) {
+      std::cerr << "sim: " << context.backend_reason() << '\n';
     }
     return context;
   }

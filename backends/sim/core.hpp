@@ -69,6 +69,13 @@ class Core {
 
 // A loaded xclbin.
 struct Array {
+  // The placement has been checked.
+  static Array load(const Design& design, const Placement& placement, bool rearms_barrier) {
+    const Core core = placement.cores.empty() ? Core::compiled_for(placement.only_launch.value(), design)
+                                              : Core(rearms_barrier);
+    return {design, placement, std::vector(core_count(design), core)};
+  }
+
   Design design;
   Placement placement;
   std::vector<Core> cores;  // in the order of Placement::cores

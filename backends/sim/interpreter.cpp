@@ -70,7 +70,8 @@ class Interpreter {
   void execute(const Op& op) {
     if (const auto* patch = std::get_if<PatchOp>(&op)) return shims_.patch(op_, *patch);
     if (const auto* wait = std::get_if<WaitOp>(&op)) return await_tokens(*wait);
-    if (std::holds_alternative<OtherOp>(op)) {
+    if (const auto* other = std::get_if<OtherOp>(&op)) {
+      if (const auto poll = as_queue_poll(*other)) return await_room(*poll);
       raise_fault({FaultKind::unsupported_op, op_}, "a GEMM has no use for this op: {}", to_string(op));
     }
     for_each_write(op, [&](const Write& write) {
@@ -90,7 +91,8 @@ class Interpreter {
     const Register& target = write.target;
     const std::size_t count = array_.placement.cores.size();
     std::size_t index = 0;
-    while (index < count && core_tile(index, array_.design, target.tile.offset) != target.tile) ++index;
+    const TileAddress tile{target.tile.column, target.tile.row};
+    while (index < count && core_tile(index, array_.design, array_.placement) != tile) ++index;
     if (index == count || !write.whole()) return false;
     const CorePlacement& place = array_.placement.cores[index];
     Core& core = array_.cores[index];
@@ -148,9 +150,20 @@ class Interpreter {
       raise_fault(endless, "{} raises its token with id {}, but the xclbin routes id {}", to_string(id),
                   task.token_id, array_.placement.token_id);
     }
-    while (words_after(rounds_, *channel) < task.end_word) run_round();
-    channel->retire(task.end_word);
-    if (channel->operand == Operand::c) retire_inputs(channel->stream, task.end_word);
+    run_until(*channel, task.end_word);
+  }
+
+  void await_room(const QueuePoll& poll) {
+    Channel* const channel = shims_.find(poll.channel);
+    if (channel == nullptr) return;  // an unused channel's queue is empty
+    while (std::ssize(channel->queue) > poll.most_unfinished())
+      run_until(*channel, channel->queue.front().end_word);
+  }
+
+  void run_until(Channel& channel, Index moved_words) {
+    while (words_after(rounds_, channel) < moved_words) run_round();
+    channel.retire(moved_words);
+    if (channel.operand == Operand::c) retire_inputs(channel.stream, moved_words);
   }
 
   // C that has left a column proves that its cores had their inputs: every stream of A, but only the column's
@@ -214,7 +227,8 @@ class Interpreter {
   }
 
   Fault at(const Core& core, FaultKind kind) const {
-    const TileAddress tile = core_tile(static_cast<std::size_t>(&core - array_.cores.data()), array_.design);
+    const TileAddress tile =
+        core_tile(static_cast<std::size_t>(&core - array_.cores.data()), array_.design, array_.placement);
     return {kind, op_, tile.column, tile.row};
   }
 

@@ -52,6 +52,7 @@ void Shims::write(Index op, const Write& write) {
                 to_string(target.channel));
   }
   if (target.kind == Register::Kind::control) return write.apply_to(channel->control);
+  if (target.kind == Register::Kind::status) raise_fault(unsupported, "a status register cannot be written");
   if (!write.whole()) raise_fault(unsupported, "a queue cannot take a masked write");
   enqueue(op, *channel, decode_task(write.value));
 }
@@ -83,10 +84,10 @@ Shims::Slot& Shims::slot_to_change(Index op, const Register& target) {
 }
 
 void Shims::enqueue(Index op, Channel& channel, const Task& task) {
-  if (std::ssize(channel.queue) == device_.shim.max_queued_tasks) {
+  if (std::ssize(channel.queue) == device_.shim.max_unfinished_tasks()) {
     raise_fault(
         {FaultKind::queue_overflow, op, channel.id.column},
-        "{} may still hold {} tasks, the oldest from op {}, and one more hangs it; await a token first",
+        "{} may still hold {} tasks, the oldest from op {}, and has room for no more; await a token first",
         to_string(channel.id), channel.queue.size(), channel.queue.front().op);
   }
   const Pattern walk = walk_of(op, channel, task);

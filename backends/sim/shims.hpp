@@ -1,5 +1,5 @@
 // The shims during one run: descriptors, queues and tokens. A task never finishes of its own accord. It stays
-// queued, and its descriptor in use, until retire() is told of a token that proves otherwise.
+// queued, and its descriptor in use, until retire() is told of a token or poll that proves otherwise.
 #pragma once
 
 #include <cstdint>
@@ -12,35 +12,9 @@
 
 #include "backends/sim/core.hpp"
 #include "backends/sim/flow.hpp"
-#include "xdna_gemm/stream.hpp"
+#include "src/stream/writes.hpp"
 
 namespace xdna_gemm::sim {
-
-// One word that an op writes.
-struct Write {
-  Register target;
-  std::uint32_t value = 0;
-  std::uint32_t mask = ~std::uint32_t{0};
-
-  bool whole() const { return mask == ~std::uint32_t{0}; }
-  void apply_to(std::uint32_t& word) const { word = (word & ~mask) | (value & mask); }
-};
-
-// Calls visit(Write) for each word, of which a patch or a wait has none.
-template <class Visit>
-void for_each_write(const Op& op, Visit visit) {
-  if (const auto* plain = std::get_if<WriteOp>(&op)) {
-    visit(Write{identify_register(plain->address), plain->value});
-  } else if (const auto* masked = std::get_if<MaskedWriteOp>(&op)) {
-    visit(Write{identify_register(masked->address), masked->value, masked->mask});
-  } else if (const auto* block = std::get_if<BlockWriteOp>(&op)) {
-    std::uint32_t address = block->address;
-    for (const std::uint32_t value : block->values) {
-      visit(Write{identify_register(address), value});
-      address += word_bytes;
-    }
-  }
-}
 
 struct QueuedTask {
   Index op = 0;

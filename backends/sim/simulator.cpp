@@ -3,26 +3,17 @@
 #include "backends/sim/datapath.hpp"
 #include "backends/sim/interpreter.hpp"
 #include "src/fail.hpp"
-#include "src/names.hpp"
 #include "src/runtime/threads.hpp"
 
 namespace xdna_gemm {
 namespace {
-
-constexpr EnumNames<FaultKind, 9> fault_names{
-    "fault",
-    {"out_of_bounds", "queue_overflow", "descriptor_in_use", "endless_wait", "parameter_mismatch",
-     "data_left_over", "overlapping_writes", "too_much_traffic", "unsupported_op"}};
 
 sim::Array load_xclbin(const SimulatorOptions& options) {
   const Design& design = options.design;
   check_design(design);
   const Placement placement = options.placement ? *options.placement : default_placement(design);
   check_placement(placement, design);
-  const sim::Core core = placement.cores.empty()
-                             ? sim::Core::compiled_for(placement.only_launch.value(), design)
-                             : sim::Core(options.rearms_barrier);
-  return {design, placement, std::vector(core_count(design), core)};
+  return sim::Array::load(design, placement, options.rearms_barrier);
 }
 
 void check_header(const StreamHeader& header, const Device& device) {
@@ -42,13 +33,6 @@ Index words_in(std::span<T> buffer) {
 }
 
 }  // namespace
-
-std::string_view to_string(FaultKind kind) { return fault_names.name(kind); }
-
-DeviceFault::DeviceFault(const Fault& fault, std::string_view cause)
-    : Error(ErrorCode::device_fault, fmt::format("{} at op {}, tile ({}, {}): {}", to_string(fault.kind),
-                                                 fault.op, fault.column, fault.row, cause)),
-      fault_(fault) {}
 
 struct Simulator::State {
   explicit State(const SimulatorOptions& options)

@@ -1,5 +1,6 @@
 #include "backends/staged/array.hpp"
 
+#include "backends/staged/compiled_placement.hpp"
 #include "backends/staged/known_answer.hpp"
 #include "src/fail.hpp"
 #include "xdna_gemm/stream.hpp"
@@ -22,15 +23,14 @@ void Array::start(Shape launch, const LaunchBuffers& buffers) {
 // Learned from the launch's own stream if the compiler made one, and else from the family's shortest.
 Placement Array::placement_for(Shape launch) const {
   if (compiled_.empty()) return default_placement(family_.design);
-  const Shape teacher = is_compiled(launch) ? launch : compiled_.front();
-  const std::filesystem::path file = manifest_.path_of(*find_artefacts(family_, teacher).stream);
+  if (is_compiled(launch)) return compiled_placement(manifest_, family_, launch);
   try {
-    return learn_placement(read_stream_file(file), teacher, family_.design);
+    return compiled_placement(manifest_, family_, compiled_.front());
   } catch (const Error& error) {
     fail(error.code(),
-         "the bundle has no stream for {}, and none can be derived from {}: {}. Add the shape to the "
+         "the manifest does not list {}, and its stream cannot be encoded, because {}. Add the shape to the "
          "manifest and build it again",
-         to_string(launch), file.string(), error.what());
+         to_string(launch), error.what());
   }
 }
 

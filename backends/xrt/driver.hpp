@@ -18,10 +18,11 @@ struct OpenDevice {
 OpenDevice open_device();
 
 // The version that the library was built against. None in a build without XRT.
-std::optional<std::string> xrt_version();
+std::optional<std::string> linked_xrt_version();
 
 inline constexpr const char* how_to_get_xrt =
     "install XRT 2.19 or later (libxrt-dev and libxrt-npu2 on Debian 13 backports and Ubuntu 26.04, xrt and "
-    "xrt-plugin-amdxdna on Arch), then run `make clean build`";
+    "xrt-plugin-amdxdna on Arch), then build again: `make clean build`, or repeat the `pip install` with "
+    "`--force-reinstall --no-cache-dir -Ccmake.define.XDNA_GEMM_XRT=ON`";
 
 }  // namespace xdna_gemm::npu

@@ -5,6 +5,6 @@ namespace xdna_gemm::npu {
 
 OpenDevice open_device() { fail(ErrorCode::unsupported, "this build has no XRT: {}", how_to_get_xrt); }
 
-std::optional<std::string> xrt_version() { return std::nullopt; }
+std::optional<std::string> linked_xrt_version() { return std::nullopt; }
 
 }  // namespace xdna_gemm::npu

@@ -5,12 +5,15 @@
 #include <xrt/xrt_kernel.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <list>
 #include <mutex>
 #include <string_view>
+#include <system_error>
 
 #include "backends/xrt/driver.hpp"
+#include "backends/xrt/process_bound.hpp"
 #include "backends/xrt/system.hpp"
 #include "src/fail.hpp"
 
@@ -24,9 +27,6 @@ constexpr unsigned run_stream_opcode = 3;
 constexpr int stream_argument = 1;
 constexpr int first_operand_argument = 3;
 
-// Well above the driver's own watchdog of 2 s, which normally ends a stuck command first.
-constexpr std::chrono::milliseconds timeout{10'000};
-
 // XRT reports everything by standard exceptions.
 template <class Call>
 auto translated(ErrorCode code, std::string_view doing, const Call& call) {
@@ -37,11 +37,22 @@ auto translated(ErrorCode code, std::string_view doing, const Call& call) {
   }
 }
 
+// On x86 a compiler makes its own fences of locked instructions, which AMD does not promise to order a flush.
+void fence_cache_flushes() {
+#ifdef __x86_64__
+  __builtin_ia32_mfence();
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 class XrtBuffer final : public staged::DeviceBuffer {
  public:
   // A plain xrt::bo: a kernel takes an xrt::ext::bo for a scalar, and silently sends a wrong address.
   XrtBuffer(const xrt::device& device, Index bytes, xrt::bo::flags flags, xrt::memory_group group)
-      : bo_(device, static_cast<std::size_t>(bytes), flags, group), data_(bo_.map()), bytes_(bytes) {}
+      : bo_(device, static_cast<std::size_t>(bytes), flags, group), bytes_(bytes) {
+    bo_->map();  // now, so that a lack of locked memory shows at once
+  }
 
   static SharedBuffer make(const xrt::device& device, Index bytes, xrt::bo::flags flags,
                            xrt::memory_group group) {
@@ -54,10 +65,10 @@ class XrtBuffer final : public staged::DeviceBuffer {
   }
 
   static const xrt::bo& handle(const SharedBuffer& buffer) {
-    return static_cast<const XrtBuffer&>(*buffer).bo_;
+    return *static_cast<const XrtBuffer&>(*buffer).bo_;
   }
 
-  void* data() override { return data_; }
+  void* data() override { return bo_->map(); }
   Index bytes() const override { return bytes_; }
   void sync_to_device(Index offset_bytes, Index bytes) override {
     sync(XCL_BO_SYNC_BO_TO_DEVICE, offset_bytes, bytes);
@@ -67,13 +78,16 @@ class XrtBuffer final : public staged::DeviceBuffer {
   }
 
  private:
+  // A sync flushes cache lines, which some versions of XRT do with no fence.
   void sync(xclBOSyncDirection direction, Index offset_bytes, Index bytes) {
+    xrt::bo& bo = *bo_;
+    fence_cache_flushes();
     translated(ErrorCode::device_fault, "cannot sync a buffer",
-               [&] { bo_.sync(direction, bytes, offset_bytes); });
+               [&] { bo.sync(direction, bytes, offset_bytes); });
+    fence_cache_flushes();
   }
 
-  xrt::bo bo_;
-  void* data_;
+  ProcessBound<xrt::bo> bo_;
   Index bytes_;
 };
 
@@ -101,55 +115,85 @@ void retire(Command command = {}) {
   unfinished.remove_if([](const Command& kept) { return !kept.in_flight(); });
 }
 
+// XRT throws both when its wait expires and when a signal interrupts it.
+ert_cmd_state wait_for_end(const Command& command, std::chrono::milliseconds limit) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + limit;
+  for (auto left = limit; left.count() > 0;
+       left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now())) {
+    try {
+      command.run.wait(left);
+    } catch (const std::system_error& error) {
+      if (std::abs(error.code().value()) != EINTR)
+        fail(ErrorCode::device_fault, "cannot wait for the NPU (XRT: {})", error.what());
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the state says whether the command has
+                                       // ended
+    }
+    if (!command.in_flight()) return command.run.state();
+  }
+  fail(ErrorCode::device_fault, "the wait for the NPU timed out after {} ms", limit.count());
+}
+
 class XrtContext final : public staged::HardwareContext {
  public:
-  XrtContext(xrt::device device, xrt::kernel kernel)
-      : device_(std::move(device)), kernel_(std::move(kernel)) {}
-  ~XrtContext() override { retire(std::move(command_)); }
+  XrtContext(xrt::device device, xrt::kernel kernel, std::chrono::milliseconds wait_limit)
+      : wait_limit_(wait_limit), state_(std::move(device), std::move(kernel)) {}
 
   SharedBuffer allocate_stream(Index bytes) override {
-    return XrtBuffer::make(device_, bytes, xrt::bo::flags::cacheable, kernel_.group_id(stream_argument));
+    const State& state = *state_;
+    return XrtBuffer::make(state.device, bytes, xrt::bo::flags::cacheable,
+                           state.kernel.group_id(stream_argument));
   }
 
   void start(const SharedBuffer& stream, const staged::LaunchBuffers& buffers) override {
-    command_.buffers = {stream, buffers.a, buffers.b, buffers.c};
+    State& state = *state_;
+    state.command.buffers = {stream, buffers.a, buffers.b, buffers.c};
     const auto words = static_cast<unsigned>(stream->bytes() / word_bytes);
-    command_.run = translated(ErrorCode::device_fault, "the NPU refused the command", [&] {
-      return kernel_(run_stream_opcode, XrtBuffer::handle(stream), words, XrtBuffer::handle(buffers.a),
-                     XrtBuffer::handle(buffers.b), XrtBuffer::handle(buffers.c));
+    state.command.run = translated(ErrorCode::device_fault, "the NPU refused the command", [&] {
+      return state.kernel(run_stream_opcode, XrtBuffer::handle(stream), words, XrtBuffer::handle(buffers.a),
+                          XrtBuffer::handle(buffers.b), XrtBuffer::handle(buffers.c));
     });
   }
 
   void wait() override {
-    // When the host's own wait expires XRT throws, though its documents say that it returns a time-out.
-    const ert_cmd_state state = translated(ErrorCode::device_fault, "the wait for the NPU timed out",
-                                           [&] { return command_.run.wait(timeout); });
-    if (state == ERT_CMD_STATE_TIMEOUT)
+    Command& command = state_->command;
+    const ert_cmd_state ending = wait_for_end(command, wait_limit_);
+    if (ending == ERT_CMD_STATE_TIMEOUT)
       fail(ErrorCode::device_fault, "the NPU timed out, and its driver ended the command");
-    if (state != ERT_CMD_STATE_COMPLETED) {
+    if (ending != ERT_CMD_STATE_COMPLETED) {
       fail(ErrorCode::device_fault, "the NPU ended the command in error state {}; `dmesg` may say why",
-           static_cast<int>(state));
+           static_cast<int>(ending));
     }
-    command_ = {};
+    command = {};
   }
 
  private:
-  xrt::device device_;
-  xrt::kernel kernel_;  // it keeps its hardware context alive
-  Command command_;
+  struct State {
+    State(xrt::device opened, xrt::kernel loaded) : device(std::move(opened)), kernel(std::move(loaded)) {}
+    ~State() { retire(std::move(command)); }
+
+    xrt::device device;
+    xrt::kernel kernel;  // it keeps its hardware context alive
+    Command command;
+  };
+
+  std::chrono::milliseconds wait_limit_;
+  ProcessBound<State> state_;
 };
 
 class XrtDriver final : public staged::Driver {
  public:
-  explicit XrtDriver(xrt::device device) : device_(std::move(device)) {}
+  XrtDriver(xrt::device device, std::chrono::milliseconds wait_limit)
+      : device_(std::move(device)), wait_limit_(wait_limit) {}
 
   std::unique_ptr<staged::HardwareContext> load(const staged::Image& image) override {
+    xrt::device& device = *device_;
     retire();
     const std::string junk =
         fmt::format("{} is not an xclbin that IRON built: build the bundle again", image.xclbin.string());
     const xrt::xclbin xclbin = translated(ErrorCode::bad_file, junk, [&] {
       xrt::xclbin read(image.xclbin.string());
-      device_.register_xclbin(read);
+      device.register_xclbin(read);
       return read;
     });
     std::string name;
@@ -164,18 +208,18 @@ class XrtDriver final : public staged::Driver {
       // The ids are opaque, and with a wrong one a command completes without computing.
       for (int operand = 0; operand < 3; ++operand)
         groups_[operand] = kernel.group_id(first_operand_argument + operand);
-      return std::make_unique<XrtContext>(device_, kernel);
+      return std::make_unique<XrtContext>(device, kernel, wait_limit_);
     });
   }
 
   SharedBuffer allocate(Operand operand, Index bytes) override {
-    return XrtBuffer::make(device_, bytes, xrt::bo::flags::host_only, groups_[static_cast<int>(operand)]);
+    return XrtBuffer::make(*device_, bytes, xrt::bo::flags::host_only, groups_[static_cast<int>(operand)]);
   }
 
  private:
   xrt::hw_context make_context(const xrt::xclbin& xclbin, const Device& device) const {
     try {
-      return {device_, xclbin.get_uuid()};
+      return {*device_, xclbin.get_uuid()};
     } catch (const std::exception& error) {
       throw staged::NoContextLeft(
           fmt::format("the driver gave no hardware context (XRT: {}). {} has {} for all processes together: "
@@ -184,23 +228,29 @@ class XrtDriver final : public staged::Driver {
     }
   }
 
-  xrt::device device_;
+  ProcessBound<xrt::device> device_;
+  std::chrono::milliseconds wait_limit_;
   std::array<xrt::memory_group, 3> groups_{};
 };
 
 }  // namespace
 
 OpenDevice open_device() {
+  // XRT keeps a device for the whole process, and would hand a child its parent's.
+  static std::atomic<pid_t> opener = 0;
+  if (opener != 0) check_not_forked(opener);
+  const std::chrono::milliseconds limit = wait_limit();
   try {
     const xrt::device device(0);
-    return {device.get_info<xrt::info::device::name>(), std::make_unique<XrtDriver>(device)};
+    opener = getpid();
+    return {device.get_info<xrt::info::device::name>(), std::make_unique<XrtDriver>(device, limit)};
   } catch (const std::exception& error) {
     fail(ErrorCode::unsupported, "cannot open an NPU (XRT: {}): {}", error.what(),
          advice_for_missing_device());
   }
 }
 
-std::optional<std::string> xrt_version() {
+std::optional<std::string> linked_xrt_version() {
   return fmt::format("{}.{}", XRT_MAJOR(XRT_VERSION_CODE), XRT_MINOR(XRT_VERSION_CODE));
 }
 

@@ -49,12 +49,15 @@ struct ShimLimits {
   int descriptors = 16;
   int read_channels = 2;
   int write_channels = 2;
-  int max_queued_tasks = 4;  // on one channel; one more hangs the run
+  int max_queued_tasks = 4;  // on one channel, behind the one that runs
   Index max_run_words = 1023;
   Index max_runs = 1023;
   Index max_repeats = 64;
   Index max_stride_words = Index{1} << 20;
   Index max_length_words = (Index{1} << 32) - 1;
+
+  // One more may be dropped, which hangs the run.
+  constexpr int max_unfinished_tasks() const { return max_queued_tasks + 1; }
   friend bool operator==(const ShimLimits&, const ShimLimits&) = default;
 };
 
@@ -67,7 +70,7 @@ struct StreamFields {
 
 struct DriverFacts {
   int hardware_contexts = 0;  // for all processes together
-  int watchdog_ms = 2000;     // a command that makes no progress for this long is ended
+  int watchdog_ms = 2000;     // AMD's driver ends a stuck command after this; mainline Linux's takes 60 s
   // XRT calls the device by one of `names`, or by a name with one of `name_prefixes`. Spare slots are empty.
   std::array<std::string_view, 4> names;
   std::array<std::string_view, 4> name_prefixes;

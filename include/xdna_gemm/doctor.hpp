@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,14 @@
 
 namespace xdna_gemm {
 
+// The XRT that the library was built against. Without one it cannot use an NPU.
+XDNA_GEMM_API std::optional<std::string> xrt_version();
+
+// That version in words, or else how to get a build that has XRT.
+XDNA_GEMM_API std::string xrt_status();
+
 struct Diagnosis {
-  std::string check;  // "cpu", "driver", "xrt", "memlock", "device", "bundle" or "known_answers"
+  std::string check;  // such as "driver" or "bundle"; docs/npu.md lists them
   bool passed = false;
   std::string finding;  // for a failure, with the fix
 };

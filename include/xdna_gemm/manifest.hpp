@@ -23,7 +23,11 @@ inline constexpr Index max_manifest_launches = 16384;
 enum class Toolchain {
   iron,         // amd/IRON's GEMM: one xclbin for a family
   whole_array,  // mlir-aie's example: one xclbin for each launch shape
+  builtin,      // this project's own design, which needs only mlir-aie's wheels: one xclbin for a family
 };
+
+// Otherwise a family's one xclbin has runtime parameters, and serves every shape.
+constexpr bool compiles_each_shape(Toolchain toolchain) { return toolchain == Toolchain::whole_array; }
 
 // What a product is for, in any words, such as "dX qkv".
 struct ProblemRole {
@@ -74,7 +78,7 @@ struct Family {
 
   // The build sets the rest.
   bool rearms_barrier = false;      // its cores read new parameters before every launch
-  std::optional<Artefact> xclbin;   // with iron alone
+  std::optional<Artefact> xclbin;   // unless the toolchain compiles each shape
   std::vector<BuiltLaunch> builds;  // one for each of launch_shapes()
   friend bool operator==(const Family&, const Family&) = default;
 };
@@ -135,6 +139,12 @@ XDNA_GEMM_API void write_manifest(const std::filesystem::path& path, const Manif
 
 // Throws unless a manifest that was read is built, and each of its files is there with the right hash.
 XDNA_GEMM_API void check_bundle(const Manifest& manifest);
+
+// check_bundle, and then that each xclbin holds its family's design. A context does this.
+XDNA_GEMM_API void check_bundle_designs(const Manifest& manifest);
+
+// Throws unless each stream computes its launch on the simulator, through the routes of its xclbin.
+XDNA_GEMM_API void check_bundle_streams(const Manifest& manifest);
 
 // A file's bare name and its hash.
 XDNA_GEMM_API Artefact hash_artefact(const std::filesystem::path& file);

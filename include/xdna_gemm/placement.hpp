@@ -33,6 +33,8 @@ struct Placement {
   std::optional<Shape> only_launch;
   int token_id = 15;
   int partition_columns = 0;  // the width that the xclbin was built for, which a stream's header repeats
+  // Where each of `cores` is, with an offset of 0. Empty if they fill the lowest columns, in that order.
+  std::vector<TileAddress> core_tiles;
 
   const std::vector<ShimChannel>& channels(Operand operand) const {
     return operand == Operand::a ? a : operand == Operand::b ? b : c;
@@ -47,6 +49,12 @@ struct Placement {
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
+// Whether streams of these two placements speak to the cores alike, as those of one xclbin must.
+inline bool same_cores(const Placement& one, const Placement& other) {
+  return one.cores == other.cores && one.core_tiles == other.core_tiles &&
+         one.only_launch == other.only_launch && one.token_id == other.token_id;
+}
+
 // Stream i on shim i, with parameters. It suits the simulator; a real xclbin needs learn_placement().
 XDNA_GEMM_API Placement default_placement(const Design& design);
 
@@ -59,8 +67,8 @@ XDNA_GEMM_API void check_placement(const Placement& placement, const Design& des
 XDNA_GEMM_API std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design,
                                                        const Placement& placement);
 
-// Reads the placement off a stream that the compiler made for `launch`. Throws ErrorCode::bad_file if the
-// stream holds anything else than that launch's parameters, transfers and waits, or could hang.
+// Reads the placement off a stream that the compiler made for `launch`, in any schedule. Throws
+// ErrorCode::bad_file unless, under that placement, the simulator finds that it computes the product.
 XDNA_GEMM_API Placement learn_placement(std::span<const std::uint32_t> words, Shape launch,
                                         const Design& design);
 

@@ -47,12 +47,12 @@ inline constexpr int core_locks = 16;
 
 // What an address names, on a device with one row of memory tiles.
 struct Register {
-  enum class Kind { unknown, descriptor, control, queue, core_memory, core_lock };
+  enum class Kind { unknown, descriptor, control, queue, core_memory, core_lock, status };
   Kind kind = Kind::unknown;
   TileAddress tile;
   int id = 0;           // of a descriptor or a lock
   int word = 0;         // within a descriptor
-  ShimChannel channel;  // of a control register or a queue
+  ShimChannel channel;  // of a control register, a queue or a status register
 };
 
 XDNA_GEMM_API Register identify_register(std::uint32_t address);
@@ -61,6 +61,7 @@ XDNA_GEMM_API std::string to_string(const Register& target);
 XDNA_GEMM_API std::uint32_t descriptor_address(int column, int id, int word = 0);
 XDNA_GEMM_API std::uint32_t control_address(const ShimChannel& channel);
 XDNA_GEMM_API std::uint32_t queue_address(const ShimChannel& channel);
+XDNA_GEMM_API std::uint32_t status_address(const ShimChannel& channel);
 XDNA_GEMM_API std::uint32_t core_lock_address(int column, int row, int lock);
 
 // A control register holds the id that routes its channel's tokens to the firmware.

@@ -23,7 +23,7 @@ namespace xdna_gemm {
 
 enum class FaultKind {
   out_of_bounds,       // a transfer reaches outside its buffer, or has no buffer
-  queue_overflow,      // a fifth task on one channel
+  queue_overflow,      // a sixth unfinished task on one channel
   descriptor_in_use,   // a descriptor rewritten before a token proved that its task had finished
   endless_wait,        // a wait for a token that never comes
   parameter_mismatch,  // a core's loop counts disagree with the transfers

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -73,13 +74,25 @@ struct WaitOp {
   friend bool operator==(const WaitOp&, const WaitOp&) = default;
 };
 
-// An op that no GEMM needs, such as a poll or a preemption point.
+// Any other op, such as a poll or a preemption point.
 struct OtherOp {
   std::vector<std::uint32_t> words;  // all of them; the opcode is the low byte of the first
   friend bool operator==(const OtherOp&, const OtherOp&) = default;
 };
 
 using Op = std::variant<WriteOp, BlockWriteOp, MaskedWriteOp, PatchOp, WaitOp, OtherOp>;
+
+// A poll that blocks until a channel's queue has room. Newer compilers put one before a write to the queue.
+struct QueuePoll {
+  ShimChannel channel;
+  int most_queued = 0;  // behind the task that runs
+
+  int most_unfinished() const { return most_queued + 1; }
+  friend bool operator==(const QueuePoll&, const QueuePoll&) = default;
+};
+
+// None unless the op is such a poll.
+XDNA_GEMM_API std::optional<QueuePoll> as_queue_poll(const OtherOp& op);
 
 struct InstructionStream {
   StreamHeader header;

@@ -2,7 +2,7 @@
 
 from ._context import Context, PackedMatrix, matmul
 from ._errors import Error, ErrorCode
-from ._native import cpu_targets
+from ._native import cpu_targets, xrt_status, xrt_version
 from ._native import version as _version
 from ._plan import Design, Launch, Plan, plan
 
@@ -17,5 +17,7 @@ __all__ = [
     "cpu_targets",
     "matmul",
     "plan",
+    "xrt_status",
+    "xrt_version",
 ]
 __version__ = _version()

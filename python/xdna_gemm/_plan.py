@@ -12,11 +12,11 @@ Shape = tuple[int, int, int]  # M, K and N
 
 @dataclass(frozen=True)
 class Design:
-    """What an xclbin fixes. The device is by default the first that has the format."""
+    """What an xclbin fixes. By default, the first device that has the format, and all of its columns."""
 
     device: str | None = None
     tile: Shape = (64, 64, 32)
-    columns: int = 4
+    columns: int | None = None
     format: str = "bf16"
     b_layout: str = "col"
     c_buffers: int = 2
@@ -25,12 +25,16 @@ class Design:
     def __post_init__(self) -> None:
         if self.device is None:
             object.__setattr__(self, "device", _native.default_device(self.format))
+        if self.columns is None:
+            object.__setattr__(self, "columns", _native.device_columns(str(self.device)))
         native_design(self)
 
 
 def native_design(design: Design | None) -> _native.Design:
     d = design or Design()
-    return _native.Design(str(d.device), d.tile, d.columns, d.format, d.b_layout, d.c_buffers, d.rounding)
+    return _native.Design(
+        str(d.device), d.tile, d.columns or 0, d.format, d.b_layout, d.c_buffers, d.rounding
+    )
 
 
 class Launch(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from . import iron_gemm, whole_array
+from . import builtin, iron_gemm, preflight, whole_array
 from .bundle import Artefacts, Bundle
 from .install import PLACEHOLDER, Install, NotInstalledError, find_compilers
 from .job import STREAM, XCLBIN, Job, run_job
@@ -15,7 +15,7 @@ from .manifest import Design, Family, Manifest
 
 
 class Toolchain(Protocol):
-    """An upstream design. The modules iron_gemm and whole_array are the two."""
+    """A design, and the commands that compile it. Each is a module."""
 
     REARMS_BARRIER: bool
 
@@ -26,7 +26,7 @@ class Toolchain(Protocol):
     def jobs(self, family: Family, install: Install, inputs: dict[str, str]) -> list[Job]: ...
 
 
-_TOOLCHAINS: dict[str, Toolchain] = {"iron": iron_gemm, "whole_array": whole_array}
+_TOOLCHAINS: dict[str, Toolchain] = {"builtin": builtin, "iron": iron_gemm, "whole_array": whole_array}
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,14 @@ def _plan(manifest: Manifest, folder: Path, checkout: Path | None) -> _Plan:
     toolchain = _TOOLCHAINS[manifest.toolchain]
     for family in manifest.families:
         toolchain.check_family(family)
-    install = Install(*find_compilers(), (checkout or toolchain.default_checkout()).absolute())
+    compilers = find_compilers(preflight.how_to_install(manifest.toolchain))
+    install = Install(*compilers, (checkout or toolchain.default_checkout()).absolute())
+    preflight.warn_of_other_versions(manifest.toolchain)
     jobs = [toolchain.jobs(f, install, toolchain.prepare(f.design, install)) for f in manifest.families]
     bundle = Bundle(folder, install.version(toolchain.sources(install)))
     bundle.check_may_hold(manifest)
+    preflight.check_aiecc_flags(install, (job for family in jobs for job in family), manifest.toolchain)
+    preflight.check_xclbinutil(install)
     return _Plan(bundle, jobs)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .build import build, dry_run
 from .errors import BuildError, InputError
-from .manifest import FILE_NAME, read_manifest
+from .manifest import FILE_NAME, TOOLCHAINS, read_manifest
+from .preflight import requirements_file
 
 _PROGRAM = "xdna-gemm-iron"
 
@@ -16,10 +17,19 @@ _PROGRAM = "xdna-gemm-iron"
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=_PROGRAM,
-        description="Compiles a manifest into a bundle for the NPU. Run it in IRON's Python environment.",
+        description="Compiles a manifest into a bundle for the NPU. Run it in mlir-aie's environment.",
         epilog="Exit status: 0 done, 1 a compiler failed, 2 bad usage or input.",
     )
-    parser.add_argument("manifest", type=Path, help="from `xdna-gemm manifest`, or a folder that holds one")
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument(
+        "manifest", type=Path, nargs="?", help="from `xdna-gemm manifest`, or a folder that holds one"
+    )
+    subject.add_argument(
+        "--requirements",
+        choices=TOOLCHAINS,
+        metavar="TOOLCHAIN",
+        help=f"print the path of the pinned requirements, for `pip install -r`: {', '.join(TOOLCHAINS)}",
+    )
     parser.add_argument(
         "-o",
         "--out",
@@ -31,7 +41,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "--checkout",
         type=Path,
         metavar="DIR",
-        help="the clone of amd/IRON (default: the installed one), or of mlir-aie for whole_array",
+        help="the clone of amd/IRON for iron (default: the installed one), or of mlir-aie for whole_array",
     )
     parser.add_argument("-n", "--dry-run", action="store_true", help="print the commands and write nothing")
     return parser.parse_args(arguments)
@@ -39,6 +49,9 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
+    if options.requirements:
+        print(requirements_file(options.requirements))
+        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         manifest = read_manifest(options.manifest)

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -13,9 +13,10 @@ from pathlib import Path
 from .errors import InputError
 
 # Importing `aie` loads native libraries and may print, so another process does it.
+_PROBE_MARK = "folders: "
 _PROBE = (
     "import json, aie.utils.config as c; "
-    "print(); print(json.dumps([str(c.root_path()), str(c.peano_install_dir())]))"
+    f"print({_PROBE_MARK!r} + json.dumps([str(c.root_path()), str(c.peano_install_dir())]))"
 )
 # With these, mlir-aie would use a compiler or kernels other than the ones that were hashed.
 _IGNORED_VARIABLES = ("AIECC_PATH", "MLIR_AIE_KERNEL_SOURCES")
@@ -41,7 +42,7 @@ class Install:
 
     def version(self, sources: Iterable[Path]) -> str:
         """Changes with the compilers, and with any of the files and folders in `sources`."""
-        packages = ", ".join(f"{name} {_package_version(name)}" for name in ("mlir_aie", "llvm-aie"))
+        packages = ", ".join(f"{name} {package_version(name)}" for name in ("mlir_aie", "llvm-aie"))
         return f"{packages}, files {_digest([self.aiecc, self.clang, *sources])[:16]}"
 
 
@@ -49,32 +50,36 @@ class Install:
 PLACEHOLDER = Install(Path("MLIR_AIE"), Path("PEANO"), Path("CHECKOUT"))
 
 
-def tool_environment() -> dict[str, str]:
+def run_tool(command: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """Both of its output streams end up in `stdout`."""
     kept = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-    return kept | {"PYTHONDONTWRITEBYTECODE": "1"}  # no __pycache__ in the user's install
-
-
-def find_compilers() -> tuple[Path, Path]:
-    """The folders of mlir-aie and of Peano."""
-    probe = subprocess.run(
-        [sys.executable, "-c", _PROBE],
-        env=tool_environment(),
-        capture_output=True,
+    return subprocess.run(
+        command,
+        cwd=folder,
+        env=kept | {"PYTHONDONTWRITEBYTECODE": "1"},  # no __pycache__ in the user's install
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
         check=False,
     )
+
+
+def find_compilers(remedy: str) -> tuple[Path, Path]:
+    """The folders of mlir-aie and of Peano."""
+    probe = run_tool([sys.executable, "-c", _PROBE])
     if probe.returncode != 0:
-        cause = probe.stderr.strip().rpartition("\n")[2]
+        cause = probe.stdout.strip().rpartition("\n")[2]
         raise NotInstalledError(
             f"{sys.executable} has no working mlir_aie and llvm-aie ({cause}); "
-            "activate the environment that holds IRON, as docs/iron-build.md describes"
+            f"activate the environment that holds them, or {remedy}"
         )
-    mlir_aie, peano = json.loads(probe.stdout.splitlines()[-1])
+    mlir_aie, peano = json.loads(probe.stdout.rpartition(_PROBE_MARK)[2].partition("\n")[0])
     return Path(mlir_aie).absolute(), Path(peano).absolute()
 
 
-def _package_version(name: str) -> str:
+def package_version(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:

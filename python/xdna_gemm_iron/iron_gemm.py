@@ -8,9 +8,10 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from . import kernel
 from .errors import InputError
 from .install import Install
-from .job import STREAM, XCLBIN, Job, shape_options
+from .job import MLIR, STREAM, XCLBIN, Job, shape_options
 from .manifest import Design, Family, Shape
 from .script import Script
 
@@ -23,16 +24,6 @@ _KERNELS = "aie_kernels"
 
 # In a job's folder.
 _PRIVATE_DESIGN = "design.py"
-_MLIR = "gemm.mlir"
-_KERNEL_OBJECT = "mm.o"
-
-_SILENCED_WARNINGS = (
-    "parentheses",
-    "attributes",
-    "macro-redefined",
-    "empty-body",
-    "missing-template-arg-list-after-template-kw",
-)
 
 
 def default_checkout() -> Path:
@@ -85,49 +76,28 @@ def _design_options(design: Design, launch: Shape) -> list[str]:
         *("--dev", design.device),
         *shape_options(design, launch),
         *(["--emulate-bf16-mmul-with-bfp16"] if design.format == "bfp16" else []),
-        *("--archive", _KERNEL_OBJECT),
-        *("--output-file-path", _MLIR),
+        *("--archive", kernel.OBJECT),
+        *("--output-file-path", MLIR),
     ]
 
 
 def _kernel_source(design: Design, install: Install) -> Path:
-    return install.checkout / _KERNELS / design.architecture / "mm.cc"
+    return kernel.source(install.checkout / _KERNELS, design)
 
 
-def _kernel_macros(design: Design) -> list[str]:
-    macros = [f"DIM_{axis}={size}" for axis, size in zip("MKN", design.tile, strict=True)]
-    macros.append("bf16_f32_ONLY")
-    if design.format == "bf16" or design.rounding == "ties_to_even":
-        macros.append("ROUND_CONV_EVEN")
-    if design.format == "bfp16":
-        macros.append("AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16")
-    if design.b_layout == "col":
-        macros.append("B_COL_MAJ")
-    return macros
+def _rounding_macros(design: Design) -> list[str]:
+    return ["ROUND_CONV_EVEN"] if design.rounding == "ties_to_even" else []
 
 
 def _check_kernel(design: Design, install: Install) -> None:
-    """A macro that the kernel has never heard of would give wrong results and no error."""
-    path = _kernel_source(design, install)
-    if not path.is_file():
-        raise InputError(f"there is no kernel {path}; {_REMEDY}")
-    needed = [macro.partition("=")[0] for macro in _kernel_macros(design)]
-    if design.format == "bf16":
-        needed.remove("ROUND_CONV_EVEN")  # upstream's default; only bfp16 depends on it
-    text = path.read_text(encoding="utf-8", errors="replace")
-    if missing := [macro for macro in needed if macro not in text]:
-        raise InputError(f"{path} is not the expected kernel: it ignores {missing[0]}; {_REMEDY}")
+    rounding = _rounding_macros(design) if design.format == "bfp16" else []  # only bfp16 depends on it
+    kernel.check_macros(_kernel_source(design, install), kernel.macros(design, *rounding), _REMEDY)
+    kernel.check_known_faults(install.checkout / _KERNELS, design)
 
 
 def _compile_kernel(design: Design, install: Install) -> list[str]:
-    return [
-        *(str(install.clang), "-O2", "-std=c++20", f"--target={design.architecture}-none-unknown-elf"),
-        *(f"-Wno-{warning}" for warning in _SILENCED_WARNINGS),
-        f"-I{install.mlir_aie / 'include'}",
-        f"-I{install.mlir_aie / 'aie_runtime_lib' / design.architecture.upper()}",
-        *(f"-D{macro}" for macro in _kernel_macros(design)),
-        *("-c", str(_kernel_source(design, install)), "-o", _KERNEL_OBJECT),
-    ]
+    macros = kernel.macros(design, *_rounding_macros(design))
+    return kernel.compile_command(install, _kernel_source(design, install), design, macros)
 
 
 def _aiecc(install: Install, *options: str) -> list[str]:
@@ -140,5 +110,5 @@ def _aiecc(install: Install, *options: str) -> list[str]:
         *peano_alone,
         "--dynamic-objFifos",
         *options,
-        _MLIR,
+        MLIR,
     ]

@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .errors import BuildError
-from .install import tool_environment
+from .install import run_tool
 from .manifest import Design, Family, Shape
 
 # What the commands call their outputs.
 XCLBIN = "gemm.xclbin"
 STREAM = "insts.bin"
+MLIR = "gemm.mlir"
 
 _QUOTED_OUTPUT_LINES = 40
 
@@ -70,17 +70,7 @@ def _work_folder() -> Iterator[Path]:
 
 
 def _run_command(job: Job, command: list[str], folder: Path) -> None:
-    result = subprocess.run(
-        command,
-        cwd=folder,
-        env=tool_environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    result = run_tool(command, folder)
     if result.returncode != 0:
         heading = f"{job}: this command ended with status {result.returncode}:"
         tail = result.stdout.splitlines()[-_QUOTED_OUTPUT_LINES:]

@@ -19,6 +19,7 @@ VERSION = 1
 MAX_FILE_BYTES = 16 << 20
 MAX_DIMENSION = 2**31 - 1
 CORE_ROWS = 4
+TOOLCHAINS = ("builtin", "iron", "whole_array")
 
 
 class Device(NamedTuple):
@@ -136,7 +137,7 @@ def read_manifest(path: Path) -> Manifest:
     path = path / FILE_NAME if path.is_dir() else path
     root = _Node(_read_json(path), path)
     root["version"].one_of([VERSION], " for this release of xdna-gemm")
-    toolchain = root["toolchain"]["name"].one_of(["iron", "whole_array"])
+    toolchain = root["toolchain"]["name"].one_of(TOOLCHAINS)
     toolchain_version = root["toolchain"]["version"].value
     root["toolchain"].refuse_fields_other_than("name version")
     root.refuse_fields_other_than(

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from . import kernel
 from .errors import InputError
 from .install import Install
 from .job import STREAM, XCLBIN, Job, shape_options
@@ -13,8 +14,6 @@ REARMS_BARRIER = False  # its loop counts are compiled in
 
 _REMEDY = "use a checkout of mlir-aie from August 2026 or later, with the mlir_aie package of that version"
 _DESIGN = "programming_examples/basic/matrix_multiplication/whole_array/whole_array.py"
-_KERNELS = "include/aie_kernels"
-_BFP16_KERNELS = ("aie2p/mm.cc", "linalg/mm_aie2p.h")  # upstream moved it
 _DEVICE_NAMES = {"npu1": "npu", "npu2": "npu2"}
 
 
@@ -23,14 +22,14 @@ def default_checkout() -> Path:
 
 
 def sources(install: Install) -> list[Path]:
-    return [install.checkout / _DESIGN, install.mlir_aie / _KERNELS]
+    return [install.checkout / _DESIGN, kernel.folder_in_wheel(install)]
 
 
 def check_family(family: Family) -> None:
     design = family.design
     refusal = f'whole_array cannot build the family "{family.name}"'
     if design.c_buffers != 2:
-        raise InputError(f"{refusal}: c_buffers is 1, and it always has 2; use the toolchain iron")
+        raise InputError(f"{refusal}: c_buffers is 1, and it always has 2; use the toolchain builtin")
     if design.format == "bfp16" and design.rounding == "floor":
         raise InputError(f"{refusal}: rounding is floor, which it cannot select; use the toolchain iron")
     for launch in family.launches:
@@ -46,10 +45,8 @@ def prepare(design: Design, install: Install) -> dict[str, str]:
     script = Script(install.checkout / _DESIGN, _REMEDY)
     script.require_call("add_compile_args")  # which declares --dev, --xclbin-path and --insts-path
     script.require_options(_design_options(design, design.block))
-    folder = install.mlir_aie / _KERNELS
-    kernels = filter(Path.is_file, (folder / name for name in _BFP16_KERNELS))
-    if design.format == "bfp16" and not any(b"conv_even" in kernel.read_bytes() for kernel in kernels):
-        raise InputError(f"rounding is ties_to_even, but the kernel in {folder} rounds down; {_REMEDY}")
+    kernel.check_rounds_to_even(kernel.folder_in_wheel(install), design, _REMEDY)
+    kernel.check_known_faults(kernel.folder_in_wheel(install), design)
     return {}
 
 

@@ -87,6 +87,7 @@ struct ValidateCommand {
   std::optional<std::string> weights_path;
   std::vector<std::string> input_paths;  // A and B, or none
   std::uint64_t seed = 1;
+  std::optional<double> warm_up_seconds;
   ContextFlags context;
   BaselineFlags against;
   bool json = false;
@@ -105,6 +106,16 @@ struct ManifestCommand {
   bool json = false;
 };
 
+struct BundleCommand {
+  std::string xclbin_path;
+  std::vector<std::string> stream_paths;
+  std::string output_path;
+  std::optional<std::string> b_layout;
+  std::string rounding{to_string(Design{}.rounding)};
+  bool rearms_barrier = false;
+  bool json = false;
+};
+
 struct DoctorCommand {
   std::string manifest;
   bool json = false;
@@ -115,6 +126,7 @@ struct InspectCommand {
   bool json = false;
 };
 
+ExitStatus execute(const BundleCommand& command);
 ExitStatus execute(const DoctorCommand& command);
 ExitStatus execute(const InspectCommand& command);
 ExitStatus execute(const ManifestCommand& command);

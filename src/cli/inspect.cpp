@@ -1,4 +1,4 @@
-// xdna-gemm inspect: what an instruction stream does, and whether it keeps the device's limits.
+// xdna-gemm inspect, of an instruction stream: what it does, and whether it keeps the device's limits.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "src/cli/commands.hpp"
+#include "src/cli/inspect_xclbin.hpp"
 #include "src/cli/streamed_json.hpp"
 #include "xdna_gemm/lint.hpp"
+#include "xdna_gemm/xclbin.hpp"
 
 namespace xdna_gemm::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int inspect_json_version = 1;
 constexpr std::string_view transfer_row = "{:<14} {:>4} {:>3} {:>10}  {:<18} {:<22} {}";
 
 std::string transfer_line(const ShimTransfer& transfer) {
@@ -85,6 +85,7 @@ Json transfer_json(const ShimTransfer& transfer) {
 
 void print_json(const InstructionStream& stream, const StreamReport& report) {
   StreamedJson out(Json{{"version", inspect_json_version},
+                        {"kind", "stream"},
                         {"passed", report.findings.empty()},
                         {"stream_version", to_string(stream.header.version)},
                         {"device", report.device != nullptr ? Json(report.device->name) : Json()},
@@ -107,6 +108,7 @@ void print_json(const InstructionStream& stream, const StreamReport& report) {
 }  // namespace
 
 ExitStatus execute(const InspectCommand& command) {
+  if (is_xclbin(command.path)) return inspect_xclbin(command);
   const InstructionStream stream = decode_stream(read_stream_file(command.path));
   const StreamReport report = lint_stream(stream);
   (command.json ? print_json : print_text)(stream, report);

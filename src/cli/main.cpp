@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "src/cli/commands.hpp"
+#include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
 
 namespace xdna_gemm::cli {
@@ -89,6 +90,10 @@ void declare(CLI::App& app, ValidateCommand& command) {
   app.add_option("--seed", command.seed, "For the random inputs and samples")
       ->type_name("N")
       ->capture_default_str();
+  app.add_option("--warm-up", command.warm_up_seconds,
+                 "Run each size for this long before timing it; 4 on xrt, and else 0")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 3600.0));
   for (CLI::Option* const option : declare(app, command.model))
     option->excludes(shapes)->excludes(weights)->excludes(inputs);
   app.get_option("--tokens")->excludes(shapes)->excludes(inputs);
@@ -109,7 +114,8 @@ void declare(CLI::App& app, ManifestCommand& command) {
       ->type_name("MODEL|PATH|MxKxN");
   app.add_option("--batch", command.batch, "Sequences in a step; 4 by default")->type_name("N");
   app.add_option("--context", command.context, "Tokens in a sequence; 64 by default")->type_name("N");
-  app.add_option("--toolchain", command.toolchain, "iron, or whole_array, whose default tile is 32x64x32")
+  app.add_option("--toolchain", command.toolchain,
+                 "builtin (recommended), iron, or whole_array, whose default tile is 32x64x32")
       ->type_name("NAME")
       ->capture_default_str();
   app.add_flag("--tune", command.tune,
@@ -122,9 +128,26 @@ void declare(CLI::App& app, ManifestCommand& command) {
 }
 
 void declare(CLI::App& app, InspectCommand& command) {
-  app.add_option("stream", command.path, "An insts.bin or insts.txt: raw words or hex lines")
+  app.add_option("file", command.path, "An xclbin, or an insts.bin or insts.txt: raw words or hex lines")
       ->type_name("FILE")
       ->required();
+}
+
+void declare(CLI::App& app, BundleCommand& command) {
+  app.add_option("xclbin", command.xclbin_path, "A whole-array GEMM from bf16 to f32")
+      ->type_name("FILE")
+      ->required();
+  app.add_option("streams", command.stream_paths, "Instruction streams that were compiled with it")
+      ->type_name("FILE")
+      ->required();
+  app.add_option("-o,--output", command.output_path, "The bundle's folder")->type_name("DIR")->required();
+  app.add_option("--b-layout", command.b_layout, "col or row, where the files do not show it")
+      ->type_name("NAME");
+  app.add_option("--rounding", command.rounding, "How a bfp16 kernel rounds: ties_to_even or floor")
+      ->type_name("NAME")
+      ->capture_default_str();
+  app.add_flag("--rearms-barrier", command.rearms_barrier,
+               "The cores release their barrier, so one context serves every shape");
 }
 
 void declare(CLI::App& app, DoctorCommand& command) {
@@ -144,7 +167,8 @@ ExitStatus dispatch(int argc, char** argv) {
   ExitStatus status = ExitStatus::done;
   CLI::App app("Matrix multiplication for AMD Ryzen AI NPUs.", "xdna-gemm");
   app.set_version_flag("--version", [] {
-    return fmt::format("xdna-gemm {}\nCPU targets: {}", version(), fmt::join(cpu_targets(), " "));
+    return fmt::format("xdna-gemm {}\nCPU targets: {}\nNPU: {}", version(), fmt::join(cpu_targets(), " "),
+                       xrt_status());
   });
   // Not required, so that a misspelt command is named in the error.
   app.require_subcommand(0, 1);
@@ -152,7 +176,9 @@ ExitStatus dispatch(int argc, char** argv) {
   add_command<RunCommand>(app, status, "run", "Multiply two .npy matrices");
   add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on GPT-2's sizes");
   add_command<ManifestCommand>(app, status, "manifest", "List what to build for an NPU");
-  add_command<InspectCommand>(app, status, "inspect", "List and lint an NPU instruction stream");
+  add_command<InspectCommand>(app, status, "inspect",
+                              "Describe an xclbin, or list and lint an instruction stream");
+  add_command<BundleCommand>(app, status, "bundle", "Make a bundle from files that were built elsewhere");
   add_command<DoctorCommand>(app, status, "doctor", "Check what the NPU needs, and say how to mend it");
   try {
     app.parse(argc, argv);

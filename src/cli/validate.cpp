@@ -4,6 +4,9 @@
 namespace xdna_gemm::cli {
 namespace {
 
+// The NPU suspends after 5 s idle, as it is while the baseline runs, and its clock then takes 3.5 s to rise.
+constexpr double npu_warm_up_seconds = 4;
+
 ContextOptions baseline_options(const Context& subject, const ValidateCommand& command) {
   const BaselineFlags& against = command.against;
   ContextOptions options{.backend = subject.backend(),
@@ -47,8 +50,11 @@ ExitStatus execute(const ValidateCommand& command) {
   const Context subject = command.context.make_context();
   const Context baseline(baseline_options(subject, command));
   const std::optional<Arithmetic> arithmetic = arithmetic_of(subject);
-  const auto results = validate(command, {multiply_with(subject), subject.design(), multiply_with(baseline),
-                                          arithmetic, arithmetic && arithmetic == arithmetic_of(baseline)});
+  const double warm_up_seconds =
+      command.warm_up_seconds.value_or(subject.backend() == Backend::xrt ? npu_warm_up_seconds : 0);
+  const auto results =
+      validate(command, {multiply_with(subject), subject.design(), multiply_with(baseline), arithmetic,
+                         arithmetic && arithmetic == arithmetic_of(baseline), warm_up_seconds});
   fmt::print("{}", (command.json ? json_report : text_report)(results, subject, baseline));
   return all_passed(results) ? ExitStatus::done : ExitStatus::check_failed;
 }

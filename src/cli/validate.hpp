@@ -20,6 +20,7 @@ struct Comparison {
   Multiply baseline;
   std::optional<Arithmetic> arithmetic;  // the subject's, if it gives an NPU's bits
   bool same_bits = false;                // the baseline promises the same
+  double warm_up_seconds = 0;            // before each size is timed
 };
 
 struct PlanSummary {
@@ -33,7 +34,8 @@ struct SizeResult {
   WorkloadGemm gemm;
   std::optional<PlanSummary> plan;  // none in f32, which no NPU runs
   Index weight_products = 0;        // how many had a checkpoint's matrix as B
-  double seconds = 0;               // the best of `timed_runs`
+  Index warm_up_runs = 0;
+  double seconds = 0;  // the best of `timed_runs`
   double divergence = 0;
   Index differing_elements = 0;  // from the baseline
   bool must_equal_baseline = false;

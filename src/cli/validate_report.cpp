@@ -79,6 +79,7 @@ Json to_json(const SizeResult& result) {
           {"padded", result.plan ? to_json(result.plan->padded) : Json()},
           {"padding_waste", result.plan ? Json(result.plan->padding_waste) : Json()},
           {"launch_count", result.plan ? Json(result.plan->launches) : Json()},
+          {"warm_up_runs", result.warm_up_runs},
           {"seconds", result.seconds},
           {"gflops", gflops(result.gemm.shape, result.seconds)},
           {"divergence", result.divergence},
@@ -107,6 +108,7 @@ std::string text_report(const std::vector<SizeResult>& results, const Context& s
       std::ranges::count_if(results, [](const auto& result) { return result.misses().empty(); });
   return fmt::format(
       "Checking {subject}\n\n{table}\n"
+      "backend            {reason}\n"
       "arithmetic         {arithmetic}\n"
       "padding, launches  {plan}\n"
       "GFLOP/s            the best of {runs} runs on this backend, from f32 inputs\n"
@@ -117,7 +119,7 @@ std::string text_report(const std::vector<SizeResult>& results, const Context& s
       "integers           small-integer inputs, with every element checked exactly\n\n"
       "{misses}{passed} of {count} sizes passed.\n",
       fmt::arg("subject", describe(subject)), fmt::arg("arithmetic", describe_arithmetic(subject)),
-      fmt::arg("table", align_columns(rows)),
+      fmt::arg("reason", subject.backend_reason()), fmt::arg("table", align_columns(rows)),
       fmt::arg("plan", subject.design().format == Format::f32 ? "none: no NPU runs f32"
                                                               : "planned for " + to_string(subject.design())),
       fmt::arg("runs", timed_runs),

@@ -70,6 +70,8 @@ class SizeCheck {
 
   void measure(ConstView a, ConstView b, const std::string& input) {
     const bool first = result_.worst_input.empty();
+    for (double warmed = 0; first && warmed < comparison_.warm_up_seconds; ++result_.warm_up_runs)
+      warmed += run_subject(a, b);
     const double seconds = run_subject(a, b);
     if (first) {
       result_.seconds = seconds;

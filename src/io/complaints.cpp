@@ -14,6 +14,10 @@ void fail_wrong_kind(const InputFile& file, std::string_view expected) {
        "a zip archive, such as an .npz or a PyTorch pickle; load it in Python and save it again"},
       {"\x80", "a Python pickle; load it in Python and save it again"},
       {"\x93NUMPY", "a NumPy array"},
+      {"\177ELF",
+       "an ELF file, such as aiecc's --get-elf or --get-full-elf writes; ask it for --get-xclbin and "
+       "--get-npu-insts"},
+      {"xclbin2", "an xclbin"},
       {"GGUF", "a GGUF model"},
       {"<", "a web page; download the raw file instead"},
   };

@@ -58,8 +58,8 @@ Artefact hash_artefact(const std::filesystem::path& file) {
 void check_bundle(const Manifest& manifest) {
   if (!manifest.built()) {
     fail(ErrorCode::bad_file,
-         "{0} is not built yet: run `make bundle MANIFEST={0}` in IRON's environment, and use the folder "
-         "that it writes",
+         "{0} is not built yet: run `xdna-gemm-iron {0}` (or `make bundle MANIFEST={0}`) in the compiler's "
+         "environment, and use the folder that it writes",
          manifest.path.string());
   }
   std::set<std::string> checked;  // any number of builds may name one file

@@ -89,17 +89,17 @@ void check_xclbin(const std::optional<Artefact>& xclbin, bool wanted, const Fami
   }
   if (xclbin && !wanted) {
     fail(invalid, "{:.200} is misplaced: {} has an xclbin for each {}", xclbin->file, to_string(toolchain),
-         toolchain == Toolchain::iron ? "family" : "launch shape");
+         compiles_each_shape(toolchain) ? "launch shape" : "family");
   }
 }
 
 void check_builds(const Family& family, Toolchain toolchain) {
-  check_xclbin(family.xclbin, toolchain == Toolchain::iron, family, toolchain);
+  check_xclbin(family.xclbin, !compiles_each_shape(toolchain), family, toolchain);
   const std::vector<Shape> shapes = launch_shapes(family);
   std::set<Shape> unbuilt(shapes.begin(), shapes.end());
   for (const BuiltLaunch& build : family.builds) {
     check_artefact(build.stream);
-    check_xclbin(build.xclbin, toolchain == Toolchain::whole_array, family, toolchain);
+    check_xclbin(build.xclbin, compiles_each_shape(toolchain), family, toolchain);
     if (unbuilt.erase(build.launch) == 0) {
       fail(invalid, "its build of {} is a duplicate, or matches no launch", to_string(build.launch));
     }

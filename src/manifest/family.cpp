@@ -62,7 +62,7 @@ Plan make_plan(Shape problem, const Family& family, Toolchain toolchain) {
   if (const Problem* listed = find_runnable(family, problem)) {
     return cut_into_grid(problem, listed->padded, listed->launches.front().problem, family.design);
   }
-  if (toolchain == Toolchain::iron || is_empty(problem)) return make_plan(problem, family.design);
+  if (!compiles_each_shape(toolchain) || is_empty(problem)) return make_plan(problem, family.design);
   return cover_with_listed_launch(problem, family);
 }
 
@@ -114,8 +114,7 @@ std::size_t FamilyChooser::choose(Shape problem) {
   check_shape(problem);
   const std::size_t home = home_of(problem.m);
   if (is_empty(problem)) return current_.value_or(home);
-  if (toolchain_ == Toolchain::whole_array || std::ranges::count_if(families_, &Family::enabled) == 1)
-    return home;
+  if (compiles_each_shape(toolchain_) || std::ranges::count_if(families_, &Family::enabled) == 1) return home;
   if (current_) {
     add_savings(problem, *current_);
     if (savings_[home] <= context_switch_dispatches) return *current_;

@@ -7,7 +7,7 @@ namespace xdna_gemm {
 Gpt2Shape read_gpt2_config(const std::filesystem::path& path) {
   const std::filesystem::path file = file_or_in_folder(path, "config.json");
   const std::string text = read_file(file, max_json_file_bytes);
-  return blame_file(file, [&] {
+  return io::blame_file(file, [&] {
     const JsonField config = JsonField::parse(text);
     if (const std::string type = config["model_type"].text(); type != "gpt2") {
       fail(ErrorCode::unsupported, "model_type is '{:.80}', not 'gpt2': list the model's shapes instead",

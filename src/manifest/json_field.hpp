@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "src/fail.hpp"
+#include "src/io/complaints.hpp"
 #include "xdna_gemm/shape.hpp"
 
 namespace xdna_gemm {
@@ -50,17 +50,6 @@ class JsonField {
 inline std::filesystem::path file_or_in_folder(const std::filesystem::path& path, std::string_view name) {
   std::error_code ignored;  // opening the file reports it
   return std::filesystem::is_directory(path, ignored) ? path / name : path;
-}
-
-// Runs a reader of a file's contents, and lays its errors at that file's door.
-template <class Read>
-auto blame_file(const std::filesystem::path& path, Read read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    const ErrorCode code = error.code() == ErrorCode::unsupported ? error.code() : ErrorCode::bad_file;
-    fail(code, "{}: {:.500}", path.string(), error.what());
-  }
 }
 
 }  // namespace xdna_gemm

@@ -10,7 +10,7 @@
 namespace xdna_gemm {
 namespace {
 
-constexpr EnumNames<Toolchain, 2> toolchain_names{"toolchain", {"iron", "whole_array"}};
+constexpr EnumNames<Toolchain, 3> toolchain_names{"toolchain", {"iron", "whole_array", "builtin"}};
 
 Family make_family(Family family, std::span<const ProblemRequest> requests, Toolchain toolchain) {
   std::map<Shape, std::size_t> positions;
@@ -61,6 +61,17 @@ void check_manifest_options(const ManifestOptions& options) {
   if (options.toolchain == Toolchain::whole_array && design.c_buffers != 2) {
     fail(ErrorCode::illegal_design,
          "whole_array always builds two C buffers on a core: use 2, and a tile that fits");
+  }
+  if (!has_room_for_parameters(design, options.toolchain)) {
+    fail(ErrorCode::illegal_design,
+         "tile {} fills a core to the last byte, and {} needs room for its runtime parameters: use a smaller "
+         "tile",
+         to_string(design.tile), to_string(options.toolchain));
+  }
+  if (options.toolchain == Toolchain::builtin && design.rounding == Rounding::floor) {
+    fail(ErrorCode::illegal_design,
+         "builtin uses mlir-aie's kernel, which rounds ties to even: use that rounding, or the toolchain "
+         "iron");
   }
   if (options.narrow_family && design.tile.m <= narrow_tile_rows) {
     fail(ErrorCode::illegal_design, "tile {} is already narrow: use one of over {} rows, or no narrow family",

@@ -161,7 +161,7 @@ Manifest read_root(const JsonField& root) {
 Manifest read_manifest(const std::filesystem::path& path) {
   const std::filesystem::path file = file_or_in_folder(path, manifest_file_name);
   const std::string text = read_file(file, max_json_file_bytes);
-  Manifest manifest = blame_file(file, [&] { return read_root(JsonField::parse(text)); });
+  Manifest manifest = io::blame_file(file, [&] { return read_root(JsonField::parse(text)); });
   // Artefacts are opened later, perhaps from another working folder.
   manifest.path = std::filesystem::absolute(file);
   return manifest;

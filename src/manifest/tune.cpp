@@ -35,11 +35,11 @@ struct DesignChoice {
 };
 
 // A tile that does not fit stays too large as it grows along any axis.
-std::vector<Shape> tiles_that_fit(Design design) {
+std::vector<Shape> tiles_that_fit(Design design, Toolchain toolchain) {
   const Shape step = core_kernel(design).tile_multiple;
   const auto fits = [&](Shape tile) {
     design.tile = tile;
-    return !tile_violation(design);
+    return !tile_violation(design) && has_room_for_parameters(design, toolchain);
   };
   std::vector<Shape> tiles;
   for (Index m = step.m; fits({m, step.k, step.n}); m += step.m) {
@@ -63,7 +63,7 @@ std::vector<DesignChoice> legal_choices(const TuneOptions& options) {
       for (const BLayout b_layout : {BLayout::col, BLayout::row}) {
         if (keep.b_layout && b_layout != start.b_layout) continue;
         for (const Shape tile :
-             tiles_that_fit(DesignChoice{{}, columns, b_layout, c_buffers}.applied_to(start))) {
+             tiles_that_fit(DesignChoice{{}, columns, b_layout, c_buffers}.applied_to(start), toolchain)) {
           if ((keep.tile && tile != start.tile) || (narrow_family && tile.m <= narrow_tile_rows)) continue;
           choices.push_back({tile, columns, b_layout, c_buffers});
         }

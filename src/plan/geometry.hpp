@@ -27,6 +27,18 @@ constexpr Shape count_parts(Shape whole, Shape part) {
 
 constexpr bool is_empty(Shape shape) { return shape.m == 0 || shape.k == 0 || shape.n == 0; }
 
+// Reads a row-major rows x cols tile one r x c sub-tile at a time.
+constexpr Pattern into_subtiles(Index rows, Index cols, Index r, Index c) {
+  return {.sizes = {rows / r, cols / c, r, c}, .strides = {r * cols, c, cols, 1}};
+}
+
+// Reads a tile that is stored as r x c sub-tiles one row at a time.
+constexpr Pattern out_of_subtiles(Index rows, Index cols, Index r, Index c) {
+  return {.sizes = {rows / r, r, cols / c, c}, .strides = {r * cols, c, r * c, 1}};
+}
+
+using SubtileWalk = decltype(&into_subtiles);
+
 // make_plan, with every launch a multiple of `unit_row_blocks` blocks high.
 Plan plan_in_units(Shape problem, const Design& design, Index unit_row_blocks);
 

@@ -32,16 +32,6 @@ void await_oldest_group(Schedule& schedule, const Design& design) {
   for (int stream = 0; stream < design.columns; ++stream) schedule.emplace_back(Wait{stream});
 }
 
-// Reads a row-major rows x cols tile one r x c sub-tile at a time.
-Pattern into_subtiles(Index rows, Index cols, Index r, Index c) {
-  return {.sizes = {rows / r, cols / c, r, c}, .strides = {r * cols, c, cols, 1}};
-}
-
-// Reads a tile that is stored as r x c sub-tiles one row at a time.
-Pattern out_of_subtiles(Index rows, Index cols, Index r, Index c) {
-  return {.sizes = {rows / r, r, cols / c, c}, .strides = {r * cols, c, r * c, 1}};
-}
-
 }  // namespace
 
 Pattern shim_pattern(Operand operand, int stream, Index row_block, Shape launch, const Design& design) {

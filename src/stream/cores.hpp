@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "xdna_gemm/registers.hpp"
+#include "xdna_gemm/placement.hpp"
 
 namespace xdna_gemm {
 
@@ -17,9 +17,10 @@ inline std::size_t core_count(const Design& design) {
 }
 
 // `core` counts as in Placement::cores.
-inline TileAddress core_tile(std::size_t core, const Design& design, std::uint32_t offset = 0) {
+inline TileAddress core_tile(std::size_t core, const Design& design, const Placement& placement = {}) {
+  if (!placement.core_tiles.empty()) return placement.core_tiles[core];
   const int index = static_cast<int>(core);
-  return {index % design.columns, 1 + design.device.memory_tile_rows + index / design.columns, offset};
+  return {index % design.columns, 1 + design.device.memory_tile_rows + index / design.columns};
 }
 
 // RuntimeParameters, for a launch within the limits.

@@ -110,6 +110,27 @@ Op decode_v1_0(Words op) {
 
 }  // namespace
 
+std::optional<QueuePoll> as_queue_poll(const OtherOp& op) {
+  const auto format = op.words.empty() ? std::nullopt : layout::find_format(op.words[0]);
+  if (!format || (format->opcode != layout::poll && format->opcode != layout::busy_poll)) return std::nullopt;
+  // A poll has the fields of a masked write.
+  std::vector<std::uint32_t> as_write = op.words;
+  as_write[0] = layout::masked_write;
+  const Op fields = as_write.size() == format->v0_1.least_words   ? decode_v0_1(as_write)
+                    : as_write.size() == format->v1_0.least_words ? decode_v1_0(as_write)
+                                                                  : op;
+  const auto* poll = std::get_if<MaskedWriteOp>(&fields);
+  if (poll == nullptr || poll->value != 0) return std::nullopt;
+  const Register target = identify_register(poll->address);
+  if (target.kind != Register::Kind::status) return std::nullopt;
+  // Only a wait for the count's top bits to clear puts a bound on it.
+  for (const int most_queued : {0, 1, 3}) {
+    if (poll->mask == layout::queued_tasks.put(layout::queued_tasks.count() - 1 - most_queued))
+      return QueuePoll{target.channel, most_queued};
+  }
+  return std::nullopt;
+}
+
 InstructionStream decode_stream(Words words) {
   InstructionStream stream{decode_header(words)};
   const StreamVersion version = stream.header.version;

@@ -35,6 +35,8 @@ std::string describe(const WaitOp& op) {
 }
 
 std::string describe(const OtherOp& op) {
+  if (const auto poll = as_queue_poll(op))
+    return fmt::format("poll until {} queues at most {} tasks", to_string(poll->channel), poll->most_queued);
   constexpr std::size_t max_shown_words = 12;
   const auto format = op.words.empty() ? std::nullopt : layout::find_format(op.words[0]);
   const auto shown = std::span(op.words).first(std::min(op.words.size(), max_shown_words));

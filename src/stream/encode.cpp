@@ -20,9 +20,9 @@ class TasksInFlight {
   int add(const Transfer& transfer, const ShimChannel& channel) {
     const ShimLimits& shim = design_.device.shim;
     if (transfer.operand == Operand::c && transfer.stream == 0) ++newest_group_;
-    if (std::ranges::count(tasks_, channel, &Held::channel) >= shim.max_queued_tasks) {
-      fail(ErrorCode::illegal_design, "{} would have more than {} tasks queued, which hangs the run",
-           to_string(channel), shim.max_queued_tasks);
+    if (std::ranges::count(tasks_, channel, &Held::channel) >= shim.max_unfinished_tasks()) {
+      fail(ErrorCode::illegal_design, "{} would hold more than {} tasks, which can hang the run",
+           to_string(channel), shim.max_unfinished_tasks());
     }
     for (int id = 0; id < shim.descriptors; ++id) {
       const auto holds_id = [&](const Held& task) {
@@ -57,14 +57,15 @@ class TasksInFlight {
 
 void start_cores(std::vector<Op>& ops, Shape launch, const Design& design, const Placement& placement) {
   for (std::size_t core = 0; core < placement.cores.size(); ++core) {
-    std::uint32_t address = join_address(core_tile(core, design, placement.cores[core].parameter_address));
+    std::uint32_t address =
+        join_address(core_tile(core, design, placement)) + placement.cores[core].parameter_address;
     for (const std::uint32_t value : parameter_values(launch, design)) {
       ops.emplace_back(WriteOp{address, value});
       address += word_bytes;
     }
   }
   for (std::size_t core = 0; core < placement.cores.size(); ++core) {
-    const TileAddress tile = core_tile(core, design);
+    const TileAddress tile = core_tile(core, design, placement);
     ops.emplace_back(
         WriteOp{core_lock_address(tile.column, tile.row, placement.cores[core].lock), barrier_open});
   }

@@ -25,6 +25,8 @@ inline constexpr BitField opcode{"opcode", 0, 8};
 inline constexpr std::uint32_t write = 0x00;
 inline constexpr std::uint32_t block_write = 0x01;
 inline constexpr std::uint32_t masked_write = 0x03;
+inline constexpr std::uint32_t poll = 0x04;
+inline constexpr std::uint32_t busy_poll = 0x07;
 inline constexpr std::uint32_t wait = 0x80;
 inline constexpr std::uint32_t patch = 0x81;
 
@@ -35,6 +37,8 @@ inline constexpr BitField wait_column{"column", 16, 8};
 inline constexpr BitField wait_rows{"row count", 8, 8};
 inline constexpr BitField wait_columns{"column count", 16, 8};
 inline constexpr BitField wait_channel{"channel", 24, 8};
+
+inline constexpr BitField queued_tasks{"queue size", 20, 3};  // in a channel's status register
 
 inline constexpr BitField short_patch_argument{"argument", 0, 8};  // in version 1.0
 inline constexpr int host_address_bits = 48;
@@ -60,10 +64,10 @@ inline constexpr std::array<OpFormat, 19> op_formats{{
     {block_write, "block write", {4, 3}, {3, 2}},
     {0x02, "block set", {4, 3}, {3, 2}},
     {masked_write, "masked write", {7, 6}, {4}},
-    {0x04, "poll", {7, 6}, {4}},
+    {poll, "poll", {7, 6}, {4}},
     {0x05, "no-op", {1}, {1}},
     {0x06, "preemption point", {1}, {1}},
-    {0x07, "busy poll", {7, 6}, {4}},
+    {busy_poll, "busy poll", {7, 6}, {4}},
     {0x08, "load PDI", {4}, {4}},
     {0x09, "load program memory", {2}, {2}},
     {0x0A, "create scratchpad", {4}, {4}},

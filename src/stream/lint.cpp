@@ -44,7 +44,8 @@ class Linter {
       return;
     }
     shim_ = report_.device->shim;
-    columns_ = std::min(columns_, report_.device->columns);
+    // Some headers count the design's columns, which may lie anywhere in a wider partition.
+    columns_ = report_.device->columns;
     rows_ = std::min(rows_, report_.device->rows());
   }
 
@@ -83,7 +84,14 @@ class Linter {
 
   void play(const WriteOp& op) { write(locate(op.address), op.value, all_bits); }
   void play(const MaskedWriteOp& op) { write(locate(op.address), op.value, op.mask); }
-  void play(const OtherOp&) { mark_other(); }
+
+  void play(const OtherOp& op) {
+    mark_other();
+    if (const auto poll = as_queue_poll(op)) {
+      locate(status_address(poll->channel));
+      ledger_.drain(poll->channel, poll->most_unfinished());
+    }
+  }
 
   void play(const BlockWriteOp& op) {
     locate(op.address);
@@ -167,9 +175,10 @@ class Linter {
 
   void enqueue(const ShimChannel& channel, const Task& task) {
     const std::size_t number = ledger_.add(channel, task.token);
-    if (ledger_.queued(channel) == shim_.max_queued_tasks + 1) {
-      find(LintRule::queue_overflow, "{} may have {} tasks queued, and more than {} hang the run",
-           to_string(channel), shim_.max_queued_tasks + 1, shim_.max_queued_tasks);
+    if (const Index held = ledger_.unfinished(channel); held == shim_.max_unfinished_tasks() + 1) {
+      find(LintRule::queue_overflow,
+           "{} may hold {} tasks, and has room for one running and {} queued: a dropped task hangs the run",
+           to_string(channel), held, shim_.max_queued_tasks);
     }
     // A chain may be a ring, so it is followed only until it meets itself.
     for (std::optional<int> id = task.descriptor; id; id = report_.transfers.back().descriptor.next) {

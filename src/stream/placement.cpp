@@ -36,6 +36,23 @@ void check_channels(const Placement& placement, const Design& design) {
   }
 }
 
+void check_core_tiles(const Placement& placement, const Design& design) {
+  if (placement.core_tiles.empty()) return;
+  const Device& device = design.device;
+  std::set<std::pair<int, int>> tiles;
+  for (const auto& [column, row, offset] : placement.core_tiles) {
+    if (column < 0 || column >= std::min(placement.partition_columns, device.columns) ||
+        row <= device.memory_tile_rows || row >= device.rows() || offset != 0) {
+      fail(ErrorCode::illegal_design, "tile ({}, {}) + {} is no core of the partition", column, row, offset);
+    }
+    tiles.emplace(column, row);
+  }
+  if (tiles.size() != core_count(design) || tiles.size() != placement.core_tiles.size()) {
+    fail(ErrorCode::illegal_design, "the placement must name {} different tiles for its cores, or none",
+         core_count(design));
+  }
+}
+
 void check_cores(const Placement& placement, const Design& design) {
   if (placement.cores.empty()) {
     if (placement.only_launch) return;
@@ -85,6 +102,7 @@ void check_placement(const Placement& placement, const Design& design) {
     fail(ErrorCode::illegal_design, "there is no token id {}: use 0 to {}", placement.token_id, max_token_id);
   }
   check_channels(placement, design);
+  check_core_tiles(placement, design);
   check_cores(placement, design);
 }
 

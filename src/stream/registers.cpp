@@ -35,6 +35,7 @@ constexpr ShimLimits shim;
 constexpr Bank descriptors{0x1D000, 32, shim.descriptors};
 // A control register and then a queue for each channel. Those that write to the host come first.
 constexpr Bank channels{0x1D200, 8, shim.write_channels + shim.read_channels};
+constexpr Bank statuses{0x1D220, 4, channels.count};
 constexpr Bank locks{0x1F000, 16, core_locks};
 
 constexpr BitField task_descriptor{"descriptor id", 0, 4};
@@ -54,6 +55,15 @@ constexpr BitField lock_use{"lock use", 0, 25};
 constexpr BitField valid_flag{"valid flag", 25, 1};
 constexpr BitField next_flag{"chain flag", 26, 1};
 constexpr BitField next_descriptor{"next descriptor id", 27, 4};
+
+ShimChannel channel_in_slot(int column, int slot) {
+  return slot < shim.write_channels ? ShimChannel{column, Direction::to_host, slot}
+                                    : ShimChannel{column, Direction::from_host, slot - shim.write_channels};
+}
+
+int slot_of(const ShimChannel& channel) {
+  return channel.index + (channel.direction == Direction::to_host ? 0 : shim.write_channels);
+}
 
 }  // namespace
 
@@ -76,12 +86,12 @@ Register identify_register(std::uint32_t address) {
     return {descriptor, tile, descriptors.index(offset), descriptors.word(offset)};
   }
   if (row == 0 && channels.holds(offset)) {
-    const int slot = channels.index(offset);
     return {.kind = channels.word(offset) == 0 ? control : queue,
             .tile = tile,
-            .channel = slot < shim.write_channels
-                           ? ShimChannel{column, Direction::to_host, slot}
-                           : ShimChannel{column, Direction::from_host, slot - shim.write_channels}};
+            .channel = channel_in_slot(column, channels.index(offset))};
+  }
+  if (row == 0 && statuses.holds(offset)) {
+    return {.kind = status, .tile = tile, .channel = channel_in_slot(column, statuses.index(offset))};
   }
   if (row < first_core_row) return {unknown, tile};
   if (offset < CoreLimits{}.memory_bytes) return {core_memory, tile};
@@ -94,8 +104,11 @@ std::uint32_t descriptor_address(int column, int id, int word) {
 }
 
 std::uint32_t control_address(const ShimChannel& channel) {
-  const int first_slot = channel.direction == Direction::to_host ? 0 : shim.write_channels;
-  return join_address({channel.column, 0, channels.at(first_slot + channel.index)});
+  return join_address({channel.column, 0, channels.at(slot_of(channel))});
+}
+
+std::uint32_t status_address(const ShimChannel& channel) {
+  return join_address({channel.column, 0, statuses.at(slot_of(channel))});
 }
 
 std::uint32_t queue_address(const ShimChannel& channel) { return control_address(channel) + word_bytes; }
@@ -119,6 +132,8 @@ std::string to_string(const Register& target) {
       return to_string(target.channel) + " control";
     case queue:
       return to_string(target.channel) + " queue";
+    case status:
+      return to_string(target.channel) + " status";
     case core_memory:
       return fmt::format("tile ({}, {}) memory {:#x}", column, row, offset);
     case core_lock:

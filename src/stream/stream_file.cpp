@@ -2,7 +2,7 @@
 #include <bit>
 #include <charconv>
 
-#include "src/fail.hpp"
+#include "src/io/complaints.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/stream.hpp"
 
@@ -67,6 +67,10 @@ std::vector<std::uint32_t> read_stream_file(const std::filesystem::path& path) {
   const InputFile file(path);
   // Raw words start with the major version, which is no character of any text.
   if (file.size_bytes() > 0 && static_cast<unsigned char>(file.read(0, 1)[0]) < '\t') return raw_words(file);
+  const std::string start = file.read(0, std::min<std::uint64_t>(file.size_bytes(), 8));
+  for (const std::string_view other_kind : {"\177ELF", "xclbin2", "version "}) {
+    if (start.starts_with(other_kind)) io::fail_wrong_kind(file, "an instruction stream");
+  }
   file.check_size(max_file_bytes);
   return hex_words(file.read(0, file.size_bytes()), path);
 }

@@ -1,8 +1,9 @@
 // Which of a stream's tasks its waits have proved finished, without knowing the design.
 //
-// A token proves its own task and those before it on its channel. Inputs seldom raise tokens, so tasks are
-// also cut into rounds: a new round starts when a channel gets its second output with a token. A round counts
-// as finished once its outputs, and all earlier ones, have been awaited. A GEMM's rounds are its groups.
+// A token proves its own task and those before it on its channel, and a poll all but the newest few. Inputs
+// seldom have either, so tasks are also cut into rounds: a new round starts when a channel gets its second
+// output with a token. A round counts as finished once its outputs, and all earlier ones, have been awaited.
+// A GEMM's rounds are its groups.
 #pragma once
 
 #include <algorithm>
@@ -40,15 +41,20 @@ class TaskLedger {
     const std::size_t task = queue.tokens.front();
     queue.tokens.pop_front();
     for (; !queue.tasks.empty() && queue.tasks.front() <= task; queue.tasks.pop_front()) {
-      tasks_[queue.tasks.front()].proved_by_token = true;
+      tasks_[queue.tasks.front()].proved_on_channel = true;
     }
     if (channel.direction == Direction::to_host) finish_rounds();
     return task;
   }
 
-  bool finished(std::size_t task) const { return task < first_open_task_ || tasks_[task].proved_by_token; }
+  void drain(const ShimChannel& channel, std::size_t most_unfinished) {
+    for (auto& tasks = queues_[channel].tasks; tasks.size() > most_unfinished; tasks.pop_front())
+      tasks_[tasks.front()].proved_on_channel = true;
+  }
 
-  Index queued(const ShimChannel& channel) const {
+  bool finished(std::size_t task) const { return task < first_open_task_ || tasks_[task].proved_on_channel; }
+
+  Index unfinished(const ShimChannel& channel) const {
     const std::deque<std::size_t>& tasks = queues_.at(channel).tasks;
     return tasks.end() - std::ranges::lower_bound(tasks, first_open_task_);
   }
@@ -56,11 +62,11 @@ class TaskLedger {
  private:
   struct Entry {
     std::size_t round = 0;
-    bool proved_by_token = false;
+    bool proved_on_channel = false;
   };
 
   struct Queue {
-    std::deque<std::size_t> tasks;   // that no token has proved
+    std::deque<std::size_t> tasks;   // that no token or poll has proved
     std::deque<std::size_t> tokens;  // the tasks whose tokens are yet to be awaited
     std::optional<std::size_t> last_output_round;
   };

@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE("inspect lists the stream that plan writes and fails a damaged one") {
   const Program program;
-  program.output("plan 250x128x256 --device npu2 --stream insts.bin");
+  program.output("plan 250x128x256 --device npu2 --columns 4 --stream insts.bin");
   const std::string text = program.output("inspect insts.bin");
   CHECK(holds(text, "npu2, 8 columns"));
   CHECK(holds(text, "argument 2 needs 262144 bytes"));

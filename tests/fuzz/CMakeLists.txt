@@ -9,7 +9,8 @@ target_compile_definitions(fuzz_tests PRIVATE XDNA_GEMM_SOURCE_DIR="${PROJECT_SO
 # The program that ./run builds. It takes the parsers' sources alone, since kernels are slow to instrument.
 if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(root ${PROJECT_SOURCE_DIR})
-  set(parsers tests/fuzz/* tests/support/scratch_folder
+  set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
+    backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/shims src/xclbin/*
     src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/format src/shape
     examples/gpt2/text/* examples/gpt2/model/parameters examples/gpt2/train/model_*
     examples/gpt2/train/checkpoint examples/gpt2/train/loss_curve examples/gpt2/train/tensors)

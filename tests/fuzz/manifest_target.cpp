@@ -46,7 +46,7 @@ bool run_manifest(std::string_view input) {
   require(again.families == manifest.families && again.toolchain == manifest.toolchain &&
               again.toolchain_version == manifest.toolchain_version,
           "a manifest survives writing and reading");
-  refusal([&] { check_bundle(manifest); });
+  refusal([&] { check_bundle_designs(manifest); });
   refusal([&] {
     FamilyChooser chooser(manifest);
     plan_with(manifest, {70, 200, 500}, chooser);

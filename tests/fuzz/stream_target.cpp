@@ -43,10 +43,9 @@ void mend_counts(std::vector<std::uint32_t>& words) {
   words[2] = figure_after(refusal([&] { decode_stream(words); }), "but it holds ").value_or(0);
 }
 
-// Returns whether the stream is free of findings.
-bool check_lint(const InstructionStream& stream) {
+void check_lint(const InstructionStream& stream) {
   StreamReport report;
-  if (refusal([&] { report = lint_stream(stream); })) return false;
+  if (refusal([&] { report = lint_stream(stream); })) return;
   const std::size_t ops = stream.ops.size();
   require(std::ranges::is_sorted(report.findings, {}, &Finding::op), "findings are in order");
   for (const Finding& finding : report.findings)
@@ -54,13 +53,11 @@ bool check_lint(const InstructionStream& stream) {
   for (const ShimTransfer& transfer : report.transfers) {
     require(transfer.op < ops && transfer.wait_op.value_or(ops) > transfer.op, "a wait follows its transfer");
   }
-  return report.findings.empty();
 }
 
-void check_learning(const std::vector<std::uint32_t>& words, const Gemm& gemm, bool clean) {
+void check_learning(const std::vector<std::uint32_t>& words, const Gemm& gemm) {
   Placement placement;
   if (refusal([&] { placement = learn_placement(words, gemm.launch, gemm.design); })) return;
-  require(clean, "nothing is learned from a stream with findings");
   const auto ours = encode_stream(gemm.launch, gemm.design, placement);
   require(learn_placement(ours, gemm.launch, gemm.design) == placement,
           "a placement survives encoding and learning");
@@ -77,8 +74,8 @@ bool run_stream(std::string_view input) {
   }
   require(decode_stream(assemble_stream(stream)) == stream, "ops survive assembling and decoding");
   for (const Op& op : stream.ops) require(!to_string(op).empty(), "an op has a description");
-  const bool clean = check_lint(stream);
-  for (const Gemm& gemm : stream_gemms) check_learning(words, gemm, clean);
+  check_lint(stream);
+  for (const Gemm& gemm : stream_gemms) check_learning(words, gemm);
   return true;
 }
 

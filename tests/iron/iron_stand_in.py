@@ -50,6 +50,7 @@ def manifest(launches=((256, 64, 128), (512, 128, 256)), toolchain="iron", desig
 class StandIn:
     def __init__(self, folder):
         self.folder = folder
+        self.path = os.environ["PATH"]
         self.out = folder / "bundle"
         self.log = folder / "calls.jsonl"
         self.root = folder / "my install"
@@ -66,7 +67,20 @@ class StandIn:
         write(self.checkout / "aie_kernels/aie2/mm.cc", MACROS)
         bfp16_macros = " ROUND_CONV_EVEN AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
         write(self.checkout / "aie_kernels/aie2p/mm.cc", MACROS + bfp16_macros)
-        write(self.mlir_aie / "include/aie_kernels/aie2p/mm.cc", "conv_even")
+        self.kernels = self.mlir_aie / "include/aie_kernels"
+        write(self.kernels / "aie2/mm.cc", MACROS)
+        write(self.kernels / "aie2p/mm.cc", MACROS + bfp16_macros + " conv_even")
+        write(self.mlir_aie / "bin/xclbinutil", "").chmod(0o755)
+        for module in (
+            "aie/iron/__init__",
+            "aie/iron/controlflow",
+            "aie/iron/device",
+            "aie/helpers/taplib",
+            "ml_dtypes",
+            "numpy",
+        ):
+            write(self.site / f"{module}.py", "from iron_api import __getattr__\n")
+        shutil.copy(TOOLS / "iron_api.py", self.site)
         write(self.site / "mlir_aie-1.0.dist-info/METADATA", "Name: mlir_aie\nVersion: 1.0\n")
         write(self.site / "llvm_aie-21.0.dist-info/METADATA", "Name: llvm-aie\nVersion: 21.0\n")
         write(
@@ -83,7 +97,7 @@ class StandIn:
         """Leaves the tools' calls in `calls`."""
         self.log.write_text("")
         environment = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(sys.executable).parent}:{self.path}",
             "PYTHONPATH": f"{self.site}:{self.checkout}"
             + (f":{ROOT}/python" if command[0] != "make" else ""),
             "TMPDIR": str(self.folder / "tmp"),

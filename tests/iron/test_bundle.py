@@ -42,7 +42,7 @@ def test_gpt2_is_sealed(iron, device):
     assert len(list(iron.out.glob("*.xclbin"))) == 1
 
 
-@pytest.mark.parametrize("toolchain", ["iron", "whole_array"])
+@pytest.mark.parametrize("toolchain", ["builtin", "iron", "whole_array"])
 def test_two_families_are_sealed(iron, toolchain):
     shapes = ["1x768x768", "700x100x300", "256x50304x256"]
     subprocess.run(

@@ -13,6 +13,7 @@
 #include "xdna_gemm/npy.hpp"
 #include "xdna_gemm/safetensors.hpp"
 #include "xdna_gemm/stream.hpp"
+#include "xdna_gemm/xclbin.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -65,6 +66,10 @@ TEST_CASE_FIXTURE(Capped, "a shape past a limit is refused") {
   CHECK_ERROR(make_plan({side, side, side}), "at most 1048576");
   const ProblemRequest within_a_plans_limit{.shape = {side / 8, side / 8, side / 2}};
   CHECK_ERROR(make_manifest({&within_a_plans_limit, 1}), "at most 16384");
+}
+
+TEST_CASE_FIXTURE(Capped, "an xclbin past its limit is refused") {
+  CHECK_ERROR(read_xclbin(sparse("big.xclbin", "xclbin2", 32 * mebibyte + 1)), "33554432");
 }
 
 TEST_CASE_FIXTURE(Capped, "a matrix file past a limit or longer than its bytes is refused") {

@@ -6,7 +6,7 @@
 namespace xdna_gemm::test {
 namespace {
 
-std::string shipped(const char* name) {
+std::string shipped(const std::string& name) {
   return read_file(std::filesystem::path(XDNA_GEMM_SOURCE_DIR) / "manifests" / name, 1 << 20);
 }
 
@@ -14,8 +14,32 @@ TEST_CASE("the shipped manifests are fresh") {
   INFO("docs/manifests.md has the commands that write them");
   const Program program;
   CHECK(program.output("manifest gpt2") == shipped("gpt2-npu1.json"));
-  CHECK(program.output("manifest gpt2 --device npu2 --columns 8") == shipped("gpt2-npu2.json"));
+  CHECK(program.output("manifest gpt2 --device npu2") == shipped("gpt2-npu2.json"));
+  for (const std::string device : {"npu1", "npu2"}) {
+    CHECK(program.output("manifest gpt2 --toolchain builtin --device " + device) ==
+          shipped("gpt2-" + device + "-builtin.json"));
+  }
   CHECK(run_process({XDNA_GEMM_EXAMPLE}).out == shipped("gpt2-npu1.json"));
+}
+
+TEST_CASE("a design takes all of its device's columns unless told otherwise") {
+  const Program program;
+  for (const auto& [options, columns] :
+       {std::pair{"", 4}, {"--device npu2", 8}, {"--format bfp16", 8}, {"--device npu2 --columns 4", 4}}) {
+    program.output(std::string("manifest 1x1x1 -o out ") + options);
+    CHECK(read_manifest(program.folder / "out").families.at(0).design.columns == columns);
+  }
+  CHECK(Design{.device = npu2}.columns == 4);
+}
+
+TEST_CASE("a toolchain is given only what it can build") {
+  const Program program;
+  // 2 x 2 (8 x 40 + 40 x 272) + 2 x 4 (8 x 272) + 3328 = 65536, which leaves nothing for the parameters.
+  const std::string full_core = "manifest 1x1x1 --device npu2 --tile 8x40x272 --toolchain ";
+  program.output(full_core + "whole_array");
+  for (const char* toolchain : {"builtin", "iron"})
+    program.check_refused(full_core + toolchain, "runtime parameters");
+  program.check_refused("manifest 1x1x1 --format bfp16 --rounding floor --toolchain builtin", "ties to even");
 }
 
 TEST_CASE("the command takes a name or a config or shapes") {

@@ -179,6 +179,8 @@ def test_context_options():
         target,
     )
     assert design.device == "npu2"
+    defaults = [Design(), Design("npu2"), Design(format="bfp16"), Design("npu2", columns=2)]
+    assert [each.columns for each in defaults] == [4, 8, 8, 2]
 
 
 def test_plan_agrees_with_the_command_line(command):

@@ -60,11 +60,12 @@ TEST_CASE("an access outside a buffer is reported") {
   CHECK(trial.fault() == Fault{out_of_bounds, queue_op(trial, b_channel), 1, 0});
 }
 
-TEST_CASE("a fifth queued task is reported") {
+TEST_CASE("a sixth unfinished task is reported") {
   Trial trial(three_groups);
   const Index fourth = queue_op(trial, a_channel, 3);
   trial.insert(fourth, trial.op<WriteOp>(fourth));
-  CHECK(trial.fault() == Fault{queue_overflow, fourth + 1, 1, 0});
+  trial.insert(fourth, trial.op<WriteOp>(fourth));
+  CHECK(trial.fault() == Fault{queue_overflow, fourth + 2, 1, 0});
 }
 
 TEST_CASE("a descriptor rewritten while in use is reported") {

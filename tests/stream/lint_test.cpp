@@ -31,8 +31,8 @@ TEST_CASE("the lint names each fault and its op") {
     stream.header.generation = 9;
     check_first_finding(stream, LintRule::unknown_device, std::nullopt);
   }
-  SUBCASE("a column past the header's") {
-    stream.header.columns = 1;
+  SUBCASE("a column past the device's") {
+    nth_op<WriteOp>(stream, 2).address = join_address({4, 2, 0});
     check_first_finding(stream, LintRule::outside_array, 2);
   }
   SUBCASE("an invalid descriptor") {
@@ -55,9 +55,9 @@ TEST_CASE("the lint names each fault and its op") {
     nth_op<PatchOp>(stream).offset_bytes = 2;
     check_first_finding(stream, LintRule::bad_buffer, first_patch);
   }
-  SUBCASE("a fifth task") {
-    stream.ops.insert(nth<WaitOp>(stream), WriteOp{0x1D214, 1});
-    check_first_finding(stream, LintRule::queue_overflow, first_wait);
+  SUBCASE("a sixth task") {
+    stream.ops.insert(nth<WaitOp>(stream), 2, WriteOp{0x1D214, 1});
+    check_first_finding(stream, LintRule::queue_overflow, first_wait + 1);
   }
   SUBCASE("a descriptor of the second group rewritten after the first group's waits") {
     stream.ops.insert(nth<WaitOp>(stream, 1) + 1, WriteOp{descriptor_address(0, 6), 1});

@@ -1,5 +1,7 @@
 // A machine or a bundle that is not as it should be, and launches that fail.
 #include <doctest/doctest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -101,15 +103,23 @@ TEST_CASE("a design that keeps stale parameters and denies it is refused") {
   check_refused(Bundle(manifest_for({one_launch}), {.rearms_barrier = false}), "stale parameters");
 }
 
-TEST_CASE("an xclbin that is not the manifest's design fails its known-answer product") {
-  const Machine machine;
-  Bundle bundle(manifest_for({one_launch}));
-  Design transposed = small_design();
-  transposed.b_layout = BLayout::row;
-  const Bundle other(manifest_for({one_launch}, {transposed}));
-  const Artefact xclbin = *bundle.manifest().families.front().xclbin;
-  bundle.replace(xclbin, read_file(other.path() / xclbin.file, 1 << 20));
-  check_refused(bundle, "known-answer");
+TEST_CASE("another design's xclbin is refused unread by the device or else by its known-answer product") {
+  // B's layout shows in the DMAs unless its tile and the kernel's sub-tiles are both square.
+  for (const Device& device : devices()) {
+    const Machine present(device);
+    Design transposed = small_design(device);
+    transposed.b_layout = BLayout::row;
+    Bundle bundle(manifest_for({one_launch}, {small_design(device)}));
+    const Bundle other(manifest_for({one_launch}, {transposed}));
+    const Artefact xclbin = *bundle.manifest().families.front().xclbin;
+    bundle.replace(xclbin, read_file(other.path() / xclbin.file, 1 << 20));
+    if (device == npu1) {
+      CHECK_ERROR(bundle.open(Backend::automatic), "output, row-major B");
+      CHECK(present->contexts_made == 0);
+    } else {
+      check_refused(bundle, "known-answer");
+    }
+  }
 }
 
 TEST_CASE("a device that never writes is refused") {
@@ -185,6 +195,52 @@ TEST_CASE("an error state is retried once") { check_failure(Failure::error_state
 TEST_CASE("an aborted run is retried once") { check_failure(Failure::abort_state, "error state 6"); }
 TEST_CASE("a run that completes without writing is retried once") {
   check_failure(Failure::writes_nothing, "did not write");
+}
+
+TEST_CASE("a wait that signals interrupt goes on") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({one_launch}));
+  setenv("XDNA_GEMM_WAIT_MS", "soon", 1);
+  CHECK_ERROR(bundle.open(), "XDNA_GEMM_WAIT_MS is 'soon'");
+  setenv("XDNA_GEMM_WAIT_MS", "60000", 1);
+  const Context npu = bundle.open();
+  Random random(4);
+  machine->interruptions = 5;
+  check_same_as_exact(npu, one_launch, random);
+  CHECK(machine->interruptions == 0);
+  CHECK(machine->contexts_made == 1);
+  setenv("XDNA_GEMM_WAIT_MS", "20", 1);
+}
+
+TEST_CASE("a forked child neither uses nor closes its parent's NPU") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({one_launch}));
+  std::optional<Context> npu = Context({.backend = Backend::xrt, .manifest = bundle.path(), .threads = 1});
+  Random random(5);
+  check_same_as_exact(*npu, one_launch, random);
+  const stand_in::Panel before = *machine;
+  const pid_t child = fork();
+  if (child == 0) {
+    const auto is_refused = [](const auto& action) {
+      try {
+        action();
+      } catch (const Error& error) {
+        return std::string_view(error.what()).find("forked") != std::string_view::npos;
+      }
+      return false;
+    };
+    Matrix<float> c(1, 1);
+    const bool refused = is_refused([&] { npu->gemm(Matrix<float>(1, 1), Matrix<float>(1, 1), c); }) &&
+                         is_refused([&] { bundle.open(); });
+    npu.reset();
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(std::tuple(machine->runs, machine->synced_bytes, machine->contexts_open, machine->buffer_bytes) ==
+        std::tuple(before.runs, before.synced_bytes, before.contexts_open, before.buffer_bytes));
+  check_same_as_exact(*npu, one_launch, random);
 }
 
 TEST_CASE("a retry after the watchdog needs no second free context") {

@@ -47,7 +47,7 @@ constexpr std::string_view partition_json = R"({{"aie_partition": {{
 
 Artefact write_xclbin(const fs::path& path, const SimulatorOptions& array) {
   const ScratchFolder parts;
-  parts.file("array.pdi", stand_in::write_pdi(array));
+  parts.file("array.pdi", make_pdi(array.design, *array.placement) + stand_in::write_pdi(array));
   parts.file("kernel.json", kernel_json);
   parts.file("banks.json", banks_json);
   parts.file("partition.json", fmt::format(partition_json, array.placement->partition_columns));
@@ -70,6 +70,8 @@ Machine::Machine(const Device& device) : panel_(stand_in::map_panel(folder_.path
   }
   write_file(sysfs / "vendor", "0x1022\n");
   write_file(sysfs / "device", device == npu1 ? "0x1502\n" : "0x17f0\n");
+  write_file(sysfs / "fw_version", "1.5.2.380\n");
+  fs::create_directory(sysfs / "iommu_group");
   write_file(sysfs / "revision", "0x00\n");
   write_file(sysfs / "device_type", "0\n");
   rename_device(device.driver.names.front());
@@ -91,6 +93,18 @@ void Machine::remove_device() const {
   for (const char* tree : {"sys", "dev"}) fs::remove_all(folder_ / tree);
 }
 
+void Machine::fail_to_start_firmware() const {
+  fs::remove(folder_ / "sys/bus/pci/drivers/amdxdna" / pci_address);
+  for (const fs::path& made_by_driver : {folder_ / "dev", folder_.path() / sysfs_device / "accel",
+                                         folder_.path() / sysfs_device / "fw_version"})
+    fs::remove_all(made_by_driver);
+}
+
+void Machine::switch_iommu_off() const {
+  fs::remove(folder_.path() / sysfs_device / "iommu_group");
+  fs::remove(folder_ / "dev/accel/accel0");  // the real one is there, and cannot be opened
+}
+
 void Machine::fail_after(Index good_runs, stand_in::Failure failure, Index bad_runs) const {
   panel_->failure = failure;
   panel_->first_failing_run = panel_->runs + good_runs;
@@ -104,27 +118,12 @@ Manifest manifest_for(const std::vector<Shape>& shapes, const ManifestOptions& o
   return make_manifest(requests, options);
 }
 
-Placement compiler_placement(const Design& design, int seed) {
-  Placement placement = default_placement(design);
-  for (const Operand operand : {Operand::a, Operand::b, Operand::c}) {
-    for (ShimChannel& channel : placement.channels(operand)) {
-      channel.column = (design.columns - channel.column + seed) % design.columns;
-      channel.index = 1 - channel.index;
-    }
-  }
-  for (int index = seed; CorePlacement& core : placement.cores) {
-    ++index;
-    core = {.parameter_address = static_cast<std::uint32_t>(0x8000 + 32 * index), .lock = index % core_locks};
-  }
-  return placement;
-}
-
 Bundle::Bundle(Manifest unbuilt, const BuildOptions& options) : manifest_(std::move(unbuilt)) {
-  const bool iron = manifest_.toolchain == Toolchain::iron;
+  const bool shares_xclbin = !compiles_each_shape(manifest_.toolchain);
   int xclbins = 0;
   for (Family& family : manifest_.families) {
     SimulatorOptions array{.design = family.design, .rearms_barrier = options.rearms_barrier};
-    if (iron) {
+    if (shares_xclbin) {
       array.placement = compiler_placement(family.design, xclbins++);
       family.xclbin = write_xclbin(folder_ / (family.name + ".xclbin"), array);
       family.rearms_barrier = options.claims_to_rearm_barrier;
@@ -132,7 +131,7 @@ Bundle::Bundle(Manifest unbuilt, const BuildOptions& options) : manifest_(std::m
     for (const Shape launch : launch_shapes(family)) {
       const std::string name = fmt::format("{}-{}", family.name, to_string(launch));
       BuiltLaunch& built = family.builds.emplace_back(BuiltLaunch{.launch = launch});
-      if (!iron) {
+      if (!shares_xclbin) {
         array.placement = compiler_placement(family.design, xclbins++);
         array.placement->cores.clear();
         array.placement->only_launch = launch;

@@ -6,6 +6,7 @@
 
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
+#include "tests/support/xclbin_writer.hpp"
 #include "tests/xrt/stand_in/panel.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -28,6 +29,8 @@ class Machine {
   void rename_device(std::string_view name) const;
   // XRT looks for devices once, so only a new process notices.
   void remove_device() const;
+  void fail_to_start_firmware() const;
+  void switch_iommu_off() const;
   // Lets `good_runs` more runs pass, and then fails `bad_runs`.
   void fail_after(Index good_runs, stand_in::Failure failure, Index bad_runs = 1) const;
 
@@ -42,9 +45,6 @@ constexpr Design small_design(const Device& device = npu1) {
 }
 
 Manifest manifest_for(const std::vector<Shape>& shapes, const ManifestOptions& options = {small_design()});
-
-// Like a compiler's, it has nothing in common with default_placement(). Each seed gives another.
-Placement compiler_placement(const Design& design, int seed);
 
 // By XRT's own xclbinutil. `array` must have a placement.
 Artefact write_xclbin(const std::filesystem::path& path, const SimulatorOptions& array);

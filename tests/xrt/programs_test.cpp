@@ -28,9 +28,9 @@ Json failed_checks(const Bundle& bundle) {
   return failed;
 }
 
-Outcome validate(const Bundle& bundle, const std::string& backend) {
-  return run_on_machine(XDNA_GEMM_PROGRAM, {"validate", "70x40x90", "64x16x64", "--json", "--backend",
-                                            backend, "--manifest", bundle.path()});
+Outcome validate(const Bundle& bundle, const std::string& backend, const std::string& warm_up = "0") {
+  return run_on_machine(XDNA_GEMM_PROGRAM, {"validate", "70x40x90", "64x16x64", "--json", "--warm-up",
+                                            warm_up, "--backend", backend, "--manifest", bundle.path()});
 }
 
 TEST_CASE("doctor passes a sound machine and names each thing that is wrong") {
@@ -48,6 +48,35 @@ TEST_CASE("doctor passes a sound machine and names each thing that is wrong") {
 
   machine->free_contexts = 0;
   CHECK(holds(failed_checks(bundle).value("known_answers", ""), "close other programs"));
+}
+
+TEST_CASE("doctor tells firmware that did not start from an IOMMU that is off") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({{64, 16, 64}}));
+  const char* check = "firmware";
+  const char* cause = "Incompatible firmware protocol";
+  SUBCASE("firmware") { machine.fail_to_start_firmware(); }
+  SUBCASE("IOMMU") {
+    machine.switch_iommu_off();
+    check = "iommu";
+    cause = "amd_iommu=off";
+  }
+  const Json failed = failed_checks(bundle);
+  CHECK(failed.size() == 2);
+  CHECK(holds(failed.value(check, ""), cause));
+  CHECK(holds(failed.value("device", ""), cause));
+}
+
+TEST_CASE("validate warms the NPU before it times a size") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({{64, 16, 64}}));
+  validate(bundle, "xrt");
+  const Index cold_runs = machine->runs;
+  const Json sizes = Json::parse(validate(bundle, "xrt", "0.01").out).at("sizes");
+  const Index warm_up_runs =
+      sizes[0].at("warm_up_runs").get<Index>() + sizes[1].at("warm_up_runs").get<Index>();
+  CHECK(warm_up_runs >= 2);
+  CHECK(machine->runs == 2 * cold_runs + warm_up_runs);
 }
 
 TEST_CASE("with no device xrt refuses and auto says why it takes the CPU") {
@@ -81,6 +110,8 @@ TEST_CASE("validate writes a report of the NPU and fails when the NPU does") {
   CHECK(report.at("subject").at("device") == "npu2");
   CHECK(holds(report.at("subject").value("backend_reason", ""), "RyzenAI-npu4"));
   CHECK(report.at("sizes").size() == 2);
+  CHECK(report.at("machine").at("firmware") == "1.5.2.380");
+  CHECK(holds(report.at("machine").value("kernel", ""), "Linux "));
 
   const Index runs_in_all = machine->runs;
   machine.fail_after(runs_in_all - 1, stand_in::Failure::error_state, 1000);

@@ -7,6 +7,11 @@ from pathlib import Path
 import recorder
 
 tool, words = Path(sys.argv[0]).name, sys.argv[1:]
+if "--version" in words:  # as the real one does, it complains of each flag that it lacks, and still succeeds
+    lacking = Path(sys.argv[0]).with_name("lacking.txt")
+    for flag in set(words) & set(lacking.read_text().split() if lacking.exists() else ()):
+        print(f"aiecc: Unknown command line argument '{flag}'.  Try: 'aiecc --help'", file=sys.stderr)
+    sys.exit()
 recorder.record(tool)
 if tool == "clang++":
     assert Path(words[words.index("-c") + 1]).is_file()
@@ -14,8 +19,8 @@ if tool == "clang++":
 else:
     named = dict(word.split("=", 1) for word in words if "=" in word)
     module = json.loads(Path(words[-1]).read_text())
-    if "--aie-generate-xclbin" in words:
+    if {"--aie-generate-xclbin", "--get-xclbin"} & set(words):
         kernel = json.loads(Path(module["archive"]).read_text())
         Path(named["--xclbin-name"]).write_bytes(recorder.xclbin(module | {"kernel": kernel}))
-    if "--aie-generate-npu-insts" in words:
+    if {"--aie-generate-npu-insts", "--get-npu-insts"} & set(words):
         Path(named["--npu-insts-name"]).write_bytes(recorder.stream(module))

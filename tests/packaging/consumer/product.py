@@ -15,6 +15,7 @@ np.testing.assert_array_equal(xdna_gemm.matmul(a.astype(np.float32), b.astype(np
 package = Path(xdna_gemm.__file__).resolve().parent
 assert package.is_relative_to(Path(sys.prefix).resolve()), package
 assert (package / "py.typed").exists()
+assert ("no XRT" in xdna_gemm.xrt_status()) == (xdna_gemm.xrt_version() is None)
 runtimes = [
     file for name in ("libgomp", "libomp", "libiomp", "libstdc++") for file in package.rglob(f"{name}*")
 ]

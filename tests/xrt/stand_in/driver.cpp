@@ -231,6 +231,10 @@ int Driver::submit(amdxdna_drm_exec_cmd& request) {
 // A command runs as late as it can, when the host waits for it. So a host that reuses its inputs too soon, or
 // reads its output too soon, gets a wrong answer. A wait that would expire does so at once.
 int Driver::wait(const drm_syncobj_timeline_wait& request) {
+  if (panel_->interruptions > 0) {
+    --panel_->interruptions;
+    return EINTR;
+  }
   HardwareContext& context = contexts_.at(at<Handle>(request.handles));
   while (!context.in_flight.empty() &&
          context.in_flight.front().sequence <= at<std::uint64_t>(request.points)) {

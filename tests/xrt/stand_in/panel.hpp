@@ -32,6 +32,7 @@ struct Panel {
   Failure failure = Failure::none;
   Index first_failing_run = 0;  // as `runs` counts them, from 0
   Index failing_runs = 0;
+  Index interruptions = 0;  // so many more waits end with EINTR
 
   // The driver counts these.
   Index contexts_made = 0;

@@ -1,4 +1,4 @@
-// A real xclbin's PDI configures the array. A test's PDI is a list of numbers that configures a simulator.
+// A PDI configures the array. A test's PDI ends in a list of numbers that configures a simulator.
 #pragma once
 
 #include <optional>
@@ -46,7 +46,7 @@ inline std::string write_pdi(SimulatorOptions array) {
 
 // Nothing, unless it is a test's PDI for this device.
 inline std::optional<SimulatorOptions> read_pdi(const std::string& pdi, const Device& device) {
-  std::istringstream text(pdi);
+  std::istringstream text(pdi.substr(std::min(pdi.find(pdi_tag), pdi.size())));
   std::string tag;
   std::string device_name;
   text >> tag >> device_name;
