@@ -20,7 +20,7 @@ target_link_libraries(xdna_gemm_objects PUBLIC xdna_gemm_simd fmt::fmt nlohmann_
 target_link_libraries(xdna_gemm_objects PRIVATE $<IF:$<TARGET_EXISTS:mbedcrypto>,mbedcrypto,MbedTLS::mbedcrypto>)
 target_compile_definitions(xdna_gemm_objects PRIVATE XDNA_GEMM_VERSION="${PROJECT_VERSION}")
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp backends/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$|/backends/xrt/driver_(xrt|missing).cpp$")
+list(FILTER library_sources EXCLUDE REGEX "/backends/xrt/driver_(xrt|missing).cpp$")
 target_sources(xdna_gemm_objects PRIVATE ${library_sources})
 include(cmake/xrt.cmake)
 
@@ -38,7 +38,7 @@ set_target_properties(xdna_gemm PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 
 target_link_options(xdna_gemm PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 if(XDNA_GEMM_BUILD_TOOLS)
-  add_subdirectory(src/cli)
+  add_subdirectory(tools)
   add_subdirectory(examples)
 endif()
 if(XDNA_GEMM_BUILD_PYTHON)

@@ -4,8 +4,8 @@
 #include "backends/staged/staged_engine.hpp"
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/engine.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::detail {
 namespace {

@@ -6,5 +6,3 @@ foreach(program IN LISTS programs)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples/bin)
   target_link_libraries(${name} PRIVATE xdna_gemm::xdna_gemm)
 endforeach()
-
-add_subdirectory(gpt2)

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "src/context_flags.hpp"
+#include "src/front/named_options.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"

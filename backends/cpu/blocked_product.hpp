@@ -4,7 +4,7 @@
 #include "backends/cpu/blocking.hpp"
 #include "backends/cpu/packer.hpp"
 #include "backends/cpu/workspace.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::cpu {
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "src/output.hpp"
+#include "src/front/output.hpp"
 #include "src/simd/target.hpp"
 #include "xdna_gemm/format.hpp"
 #include "xdna_gemm/matrix.hpp"

@@ -14,7 +14,7 @@
 #include <type_traits>
 
 #include "backends/cpu/kernels.hpp"
-#include "src/epilogue-inl.hpp"
+#include "src/front/epilogue-inl.hpp"
 
 // Highway 1.2 also claims a native dot product for plain NEON, where it is emulated and needs a second sum.
 #define XDNA_GEMM_MULTIPLIES_PAIRS (HWY_NATIVE_DOT_BF16 && HWY_TARGET != HWY_NEON_WITHOUT_AES)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/packer.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 #include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
 

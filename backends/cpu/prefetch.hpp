@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels.hpp"
-#include "src/output.hpp"
+#include "src/front/output.hpp"
 #include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
 

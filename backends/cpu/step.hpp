@@ -4,7 +4,7 @@
 #include "backends/cpu/packer.hpp"
 #include "backends/cpu/prefetch.hpp"
 #include "backends/cpu/scratch_layout.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::cpu {
 

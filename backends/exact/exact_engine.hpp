@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::exact {
 

@@ -1,6 +1,6 @@
 #include "backends/sim/fault.hpp"
 
-#include "src/names.hpp"
+#include "src/base/names.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/sim/datapath.hpp"
 #include "backends/sim/interpreter.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/runtime/threads.hpp"
 
 namespace xdna_gemm {

@@ -1,6 +1,6 @@
 #include "backends/staged/compiled_placement.hpp"
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/manifest/xclbins.hpp"
 #include "xdna_gemm/stream.hpp"
 

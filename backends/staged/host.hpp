@@ -1,7 +1,7 @@
 // The host's share of a launch: into the array's buffers and back out, threaded.
 #pragma once
 
-#include "src/output.hpp"
+#include "src/front/output.hpp"
 #include "src/pack/padded.hpp"
 
 namespace xdna_gemm::staged {

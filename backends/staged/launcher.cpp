@@ -5,7 +5,7 @@
 
 #include "backends/staged/canary.hpp"
 #include "backends/staged/resident_weights.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "xdna_gemm/plan.hpp"
 
 namespace xdna_gemm::staged {

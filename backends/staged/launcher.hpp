@@ -6,7 +6,7 @@
 
 #include "backends/staged/array.hpp"
 #include "backends/staged/host.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 #include "src/runtime/buffer.hpp"
 
 namespace xdna_gemm::staged {

@@ -6,7 +6,7 @@
 
 #include "backends/staged/driver.hpp"
 #include "backends/staged/host.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::staged {
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "backends/staged/driver.hpp"
-#include "src/engine.hpp"
+#include "src/front/engine.hpp"
 
 namespace xdna_gemm::staged {
 

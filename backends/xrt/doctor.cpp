@@ -2,7 +2,7 @@
 
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/simd/target.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"

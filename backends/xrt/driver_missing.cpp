@@ -1,5 +1,5 @@
 #include "backends/xrt/driver.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm::npu {
 

@@ -15,7 +15,7 @@
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/process_bound.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm::npu {
 namespace {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm::npu {
 

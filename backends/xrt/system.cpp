@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm::npu {
 namespace {

@@ -1,7 +1,7 @@
 // Each arithmetic's name, evidence and error bound.
 
-#include "src/fail.hpp"
-#include "src/names.hpp"
+#include "src/base/fail.hpp"
+#include "src/base/names.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 
 namespace xdna_gemm {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm::io {
 

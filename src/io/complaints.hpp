@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace xdna_gemm::io {

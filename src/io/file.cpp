@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
 

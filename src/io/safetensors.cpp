@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
 

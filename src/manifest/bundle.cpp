@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/manifest.hpp"
 

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <tuple>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
 #include "xdna_gemm/cost.hpp"
 

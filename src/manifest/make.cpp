@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <map>
 
+#include "src/base/names.hpp"
 #include "src/manifest/check.hpp"
 #include "src/manifest/toolchain.hpp"
-#include "src/names.hpp"
 #include "src/plan/geometry.hpp"
 
 namespace xdna_gemm {

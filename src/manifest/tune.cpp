@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/manifest/toolchain.hpp"
 
 namespace xdna_gemm {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm {
 

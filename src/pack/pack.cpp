@@ -1,8 +1,8 @@
 #include "xdna_gemm/pack.hpp"
 
-#include "src/fail.hpp"
-#include "src/operands.hpp"
-#include "src/output.hpp"
+#include "src/base/fail.hpp"
+#include "src/front/operands.hpp"
+#include "src/front/output.hpp"
 #include "src/pack/padded.hpp"
 #include "src/runtime/team.hpp"
 

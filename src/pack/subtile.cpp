@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

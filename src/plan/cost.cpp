@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/names.hpp"
+#include "src/base/names.hpp"
 #include "src/plan/geometry.hpp"
 
 namespace xdna_gemm {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "src/fail.hpp"
-#include "src/names.hpp"
+#include "src/base/fail.hpp"
+#include "src/base/names.hpp"
 #include "src/plan/geometry.hpp"
 #include "xdna_gemm/limits.hpp"
 

@@ -1,6 +1,6 @@
 #include "xdna_gemm/device.hpp"
 
-#include "src/names.hpp"
+#include "src/base/names.hpp"
 #include "src/plan/named_rows.hpp"
 
 namespace xdna_gemm {

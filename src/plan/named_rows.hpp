@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "src/names.hpp"
+#include "src/base/names.hpp"
 
 namespace xdna_gemm {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <tuple>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
 
 namespace xdna_gemm {

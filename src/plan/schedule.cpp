@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/subtile.hpp"

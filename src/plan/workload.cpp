@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "src/fail.hpp"
-#include "src/names.hpp"
+#include "src/base/fail.hpp"
+#include "src/base/names.hpp"
 #include "src/plan/named_rows.hpp"
 
 namespace xdna_gemm {

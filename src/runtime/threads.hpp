@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {

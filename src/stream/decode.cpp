@@ -1,5 +1,5 @@
 // Words to ops. The words are untrusted: every length is checked against what is left before it is used.
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/stream/layout.hpp"
 #include "xdna_gemm/stream.hpp"
 

@@ -1,7 +1,7 @@
 // A launch's schedule, under a placement, as ops.
 #include <algorithm>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/stream/cores.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/placement.hpp"

@@ -5,8 +5,8 @@
 #include <bitset>
 #include <utility>
 
-#include "src/fail.hpp"
-#include "src/names.hpp"
+#include "src/base/fail.hpp"
+#include "src/base/names.hpp"
 #include "src/stream/task_ledger.hpp"
 
 namespace xdna_gemm {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
 #include "src/stream/cores.hpp"
 

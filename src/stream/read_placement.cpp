@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/stream/cores.hpp"
 #include "src/stream/writes.hpp"
 #include "xdna_gemm/lint.hpp"

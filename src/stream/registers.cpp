@@ -1,6 +1,6 @@
 #include "xdna_gemm/registers.hpp"
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/stream/bit_field.hpp"
 #include "xdna_gemm/limits.hpp"
 

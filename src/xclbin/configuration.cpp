@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/stream/bit_field.hpp"
 
 namespace xdna_gemm::xclbin {

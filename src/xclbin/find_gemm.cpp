@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/fail.hpp"
+#include "src/base/fail.hpp"
 #include "src/xclbin/dataflow.hpp"
 #include "src/xclbin/kernel_readings.hpp"
 

@@ -1,11 +1,11 @@
-#include "src/cli/validate.hpp"
+#include "tools/gemm/validate.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "src/cli/validate_weights.hpp"
 #include "tests/cli/program.hpp"
+#include "tools/gemm/validate_weights.hpp"
 #include "xdna_gemm/bounds.hpp"
 #include "xdna_gemm/npy.hpp"
 

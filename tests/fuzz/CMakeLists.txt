@@ -11,9 +11,9 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(root ${PROJECT_SOURCE_DIR})
   set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
     backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/shims src/xclbin/*
-    src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/format src/shape
-    examples/gpt2/text/* examples/gpt2/model/parameters examples/gpt2/train/model_*
-    examples/gpt2/train/checkpoint examples/gpt2/train/loss_curve examples/gpt2/train/tensors)
+    src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/base/format src/base/shape
+    tools/finetune/text/* tools/finetune/model/parameters tools/finetune/train/model_*
+    tools/finetune/train/checkpoint tools/finetune/train/loss_curve tools/finetune/train/tensors)
   list(TRANSFORM parsers REPLACE ".+" "${root}/\\0.cpp")
   file(GLOB sources CONFIGURE_DEPENDS ${parsers})
   list(FILTER sources EXCLUDE REGEX "/(replay_test|tune)\\.cpp$")
@@ -21,7 +21,7 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   xdna_gemm_configure(xdna-fuzz)
   target_compile_options(xdna-fuzz PRIVATE -O1)
   target_compile_definitions(xdna-fuzz PRIVATE XDNA_GEMM_SOURCE_DIR="${root}" _GLIBCXX_ASSERTIONS)
-  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/examples/gpt2
+  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/tools/finetune
     ${PCRE2_INCLUDE_DIR})
   target_link_libraries(xdna-fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json MbedTLS::mbedcrypto
     ${PCRE2_LIBRARY})

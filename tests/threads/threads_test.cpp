@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "src/integer_check.hpp"
+#include "src/arithmetic/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "xdna_gemm/context.hpp"

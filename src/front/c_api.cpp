@@ -1,0 +1,245 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "src/base/fail.hpp"
+#include "src/base/number.hpp"
+#include "src/front/named_options.hpp"
+#include "xdna_gemm/context.hpp"
+#include "xdna_gemm/xdna_gemm.h"
+
+struct xdna_gemm_context {
+  explicit xdna_gemm_context(const xdna_gemm::ContextOptions& options) : context(options) {}
+
+  xdna_gemm::Context context;
+  // Copies, since C needs a final zero that a string_view does not promise.
+  std::string backend{to_string(context.backend())};
+  std::string reason{context.backend_reason()};
+};
+
+struct xdna_gemm_packed {
+  xdna_gemm::PackedMatrix matrix;
+};
+
+namespace xdna_gemm::c_api {
+namespace {
+
+// Not a std::string, since one of the errors to report is that there is no memory.
+thread_local std::array<char, 2048> last_error{};
+
+int report(int code, const char* message) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return code;
+}
+
+template <class Call>
+int guarded(const Call& call) noexcept {
+  try {
+    call();
+    return XDNA_GEMM_OK;
+  } catch (const Error& error) {
+    return report(static_cast<int>(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(XDNA_GEMM_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return report(XDNA_GEMM_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(XDNA_GEMM_INTERNAL_ERROR, "an exception of an unknown type was thrown");
+  }
+}
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(ErrorCode::invalid_argument, "{} must not be NULL", name);
+  return pointer;
+}
+
+int whole_number(std::string_view name, std::string_view text) {
+  try {
+    return parse_number<int>(text);
+  } catch (const Error& error) {
+    fail(error.code(), "the option {}: {}", name, error.what());
+  }
+}
+
+void set_option(ContextFlags& flags, std::string_view name, std::string_view value) {
+  std::string known;
+  const auto matches = [&](std::string_view candidate) {
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
+    return candidate == name;
+  };
+  const auto text = [&](std::string_view candidate, auto& field) {
+    if (!matches(candidate)) return false;
+    field = value;
+    return true;
+  };
+  const auto number = [&](std::string_view candidate, auto& field) {
+    if (!matches(candidate)) return false;
+    field = whole_number(name, value);
+    return true;
+  };
+  DesignFlags& design = flags.design;
+  const bool found = text("backend", flags.backend) || text("manifest", flags.manifest) ||
+                     text("family", flags.family) || number("threads", flags.threads) ||
+                     text("cpu_target", flags.cpu_target) || text("device", design.device) ||
+                     text("format", design.format) || text("rounding", design.rounding) ||
+                     text("tile", design.tile) || number("columns", design.columns) ||
+                     text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
+  if (!found) fail(ErrorCode::invalid_argument, "there is no option '{}': use one of {}", name, known);
+}
+
+ContextOptions context_options(const xdna_gemm_option* options, std::size_t count) {
+  ContextFlags flags;
+  for (size_t i = 0; i < count; ++i) {
+    const xdna_gemm_option& option = required(options, "the options")[i];
+    const char* const name = required(option.name, "an option's name");
+    set_option(flags, name, required(option.value, fmt::format("the value of the option {}", name)));
+  }
+  return flags.options();
+}
+
+template <class T, class View>
+MatrixView<T> typed_view(const View& view) {
+  return {static_cast<T*>(view.data), view.rows, view.cols, view.row_stride, view.col_stride};
+}
+
+InputView input_view(char name, const xdna_gemm_input& view) {
+  if (view.type == XDNA_GEMM_F32) return typed_view<const float>(view);
+  if (view.type == XDNA_GEMM_BF16) return typed_view<const Bf16>(view);
+  fail(ErrorCode::invalid_argument, "{}'s type is {}: use XDNA_GEMM_F32 or XDNA_GEMM_BF16", name, view.type);
+}
+
+Epilogue epilogue_for(const xdna_gemm_output& c, const xdna_gemm_epilogue* given) {
+  if (given == nullptr) return {};
+  // When the struct grows, its earlier sizes must stay welcome here.
+  if (given->struct_bytes != sizeof(xdna_gemm_epilogue)) {
+    fail(ErrorCode::invalid_argument,
+         "the epilogue's struct_bytes is {}, not {}: start from XDNA_GEMM_EPILOGUE_INIT, and use a library "
+         "as new as the header",
+         given->struct_bytes, sizeof(xdna_gemm_epilogue));
+  }
+  if (given->activation != XDNA_GEMM_NO_ACTIVATION && given->activation != XDNA_GEMM_GELU) {
+    fail(ErrorCode::invalid_argument, "the activation is {}: use XDNA_GEMM_NO_ACTIVATION or XDNA_GEMM_GELU",
+         given->activation);
+  }
+  return {.alpha = given->alpha,
+          .beta = given->beta,
+          .bias = {given->bias, given->bias == nullptr ? 0 : checked_element_count(1, c.cols)},
+          .activation = given->activation == XDNA_GEMM_GELU ? Activation::gelu : Activation::none,
+          .pre_activation = typed_view<float>(given->pre_activation)};
+}
+
+// The view of op(X), which is rows x cols.
+template <class T>
+MatrixView<T> blas_view(char name, int layout, int transpose, T* data, int rows, int cols, int leading) {
+  if (layout != XDNA_GEMM_ROW_MAJOR && layout != XDNA_GEMM_COL_MAJOR) {
+    fail(ErrorCode::invalid_argument, "the layout is {}: use XDNA_GEMM_ROW_MAJOR or XDNA_GEMM_COL_MAJOR",
+         layout);
+  }
+  if (transpose < XDNA_GEMM_NO_TRANS || transpose > XDNA_GEMM_CONJ_TRANS) {
+    fail(ErrorCode::invalid_argument, "trans_{} is {}: use XDNA_GEMM_NO_TRANS or XDNA_GEMM_TRANS", name,
+         transpose);
+  }
+  checked_element_count(rows, cols);
+  const bool by_rows = (layout == XDNA_GEMM_ROW_MAJOR) == (transpose == XDNA_GEMM_NO_TRANS);
+  const int least = std::max(1, by_rows ? cols : rows);
+  if (leading < least) {
+    fail(ErrorCode::invalid_argument, "ld{} is {} but must be at least {}", name, leading, least);
+  }
+  return by_rows ? MatrixView<T>{data, rows, cols, leading, 1} : MatrixView<T>{data, rows, cols, 1, leading};
+}
+
+const xdna_gemm_context* make_default_context() {
+  const char* const manifest = std::getenv("XDNA_GEMM_MANIFEST");  // NOLINT(concurrency-mt-unsafe)
+  if (manifest == nullptr || *manifest == '\0') return new xdna_gemm_context({});
+  try {
+    return new xdna_gemm_context({.manifest = manifest});
+  } catch (const Error& error) {
+    fail(error.code(), "with XDNA_GEMM_MANIFEST set: {}", error.what());
+  }
+}
+
+const xdna_gemm_context& default_context() {
+  // Never destroyed: other threads and exit handlers may still be calling.
+  static const xdna_gemm_context* const context = make_default_context();
+  return *context;
+}
+
+const char* text_of(const xdna_gemm_context* context, std::string xdna_gemm_context::* field) {
+  const char* text = nullptr;
+  guarded([&] { text = (required(context, "the context")->*field).c_str(); });
+  return text;
+}
+
+}  // namespace
+}  // namespace xdna_gemm::c_api
+
+using namespace xdna_gemm::c_api;
+
+const char* xdna_gemm_last_error(void) { return last_error.data(); }
+const char* xdna_gemm_version(void) { return XDNA_GEMM_VERSION; }
+
+int xdna_gemm_context_create(const xdna_gemm_option* options, size_t count, xdna_gemm_context** context) {
+  return guarded([&] {
+    *required(context, "the place for the context") = nullptr;
+    *context = new xdna_gemm_context(context_options(options, count));
+  });
+}
+
+void xdna_gemm_context_destroy(xdna_gemm_context* context) { delete context; }
+
+int xdna_gemm_default_context(const xdna_gemm_context** context) {
+  return guarded([&] {
+    *required(context, "the place for the context") = nullptr;
+    *context = &default_context();
+  });
+}
+
+const char* xdna_gemm_context_backend(const xdna_gemm_context* context) {
+  return text_of(context, &xdna_gemm_context::backend);
+}
+
+const char* xdna_gemm_context_backend_reason(const xdna_gemm_context* context) {
+  return text_of(context, &xdna_gemm_context::reason);
+}
+
+int xdna_gemm_matmul(const xdna_gemm_context* context, xdna_gemm_input a, xdna_gemm_input b,
+                     xdna_gemm_output c, const xdna_gemm_epilogue* epilogue) {
+  return guarded([&] {
+    const auto& npu = required(context, "the context")->context;
+    npu.gemm(input_view('A', a), input_view('B', b), typed_view<float>(c), epilogue_for(c, epilogue));
+  });
+}
+
+int xdna_gemm_packed_create(const xdna_gemm_context* context, xdna_gemm_input b, xdna_gemm_packed** packed) {
+  return guarded([&] {
+    *required(packed, "the place for the packed matrix") = nullptr;
+    *packed = new xdna_gemm_packed{required(context, "the context")->context.pack(input_view('B', b))};
+  });
+}
+
+int xdna_gemm_packed_refill(xdna_gemm_packed* packed, xdna_gemm_input b) {
+  return guarded([&] { required(packed, "the packed matrix")->matrix.refill(input_view('B', b)); });
+}
+
+void xdna_gemm_packed_destroy(xdna_gemm_packed* packed) { delete packed; }
+
+int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a, const xdna_gemm_packed* b,
+                            xdna_gemm_output c, const xdna_gemm_epilogue* epilogue) {
+  return guarded([&] {
+    const auto& npu = required(context, "the context")->context;
+    npu.gemm(input_view('A', a), required(b, "the packed matrix")->matrix, typed_view<float>(c),
+             epilogue_for(c, epilogue));
+  });
+}
+
+int xdna_gemm_sgemm(int layout, int trans_a, int trans_b, int m, int n, int k, float alpha, const float* a,
+                    int lda, const float* b, int ldb, float beta, float* c, int ldc) {
+  return guarded([&] {
+    default_context().context.gemm(
+        blas_view('a', layout, trans_a, a, m, k, lda), blas_view('b', layout, trans_b, b, k, n, ldb),
+        blas_view('c', layout, XDNA_GEMM_NO_TRANS, c, m, n, ldc), {.alpha = alpha, .beta = beta});
+  });
+}

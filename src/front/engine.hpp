@@ -1,0 +1,52 @@
+// What a backend implements. The front end has checked every argument and settled empty products.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "src/front/output.hpp"
+#include "src/front/settings.hpp"
+
+namespace xdna_gemm::detail {
+
+// A backend's own form of a K x N matrix B.
+class PackedOperand {
+ public:
+  PackedOperand(Index k, Index n) : rows(k), cols(n) {}
+  virtual ~PackedOperand() = default;
+
+  // `b` is rows x cols, and not empty.
+  virtual void fill(InputView b) = 0;
+
+  const Index rows;
+  const Index cols;
+};
+
+// M, K and N are at least 1.
+struct Product {
+  InputView a;
+  InputView b;  // unless packed
+  const PackedOperand* packed_b = nullptr;
+  Output output;
+
+  Shape shape() const { return {a.rows(), a.cols(), output.c.cols}; }
+};
+
+// Any number of threads may call an engine at once.
+class Engine {
+ public:
+  explicit Engine(Settings resolved) : settings(std::move(resolved)) {}
+  virtual ~Engine() = default;
+
+  virtual void multiply(const Product& product) = 0;
+  virtual std::unique_ptr<PackedOperand> make_packed(Index k, Index n) = 0;
+  virtual std::size_t scratch_bytes() const = 0;
+  virtual std::vector<FamilyUse> families_used() const { return {}; }
+
+  const Settings settings;
+};
+
+// Defined in backends/factory.cpp: the only way from src/ into backends/.
+std::shared_ptr<Engine> make_engine(const Settings& settings);
+
+}  // namespace xdna_gemm::detail

@@ -1,0 +1,25 @@
+// The checks on a caller's views. They run once, at the front door, and allocate only to throw.
+#pragma once
+
+#include <string_view>
+
+#include "src/front/output.hpp"
+#include "xdna_gemm/matrix.hpp"
+
+namespace xdna_gemm {
+
+// Sizes within the limits, data that is not null, and strides that stay addressable.
+void check_input(std::string_view name, InputView view);
+
+// The same, and no two elements at one address.
+void check_output(std::string_view name, InputView view);
+
+// C, the bias and the pre-activation: each on its own, and against the others.
+void check_outputs(const Output& output);
+
+// Blocks of one parent matrix are apart when they share no element.
+void check_apart(std::string_view output_name, InputView output, std::string_view other_name,
+                 InputView other);
+void check_apart(const Output& output, std::string_view input_name, InputView input);
+
+}  // namespace xdna_gemm

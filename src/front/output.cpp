@@ -1,0 +1,90 @@
+#include "src/front/output.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "src/front/output.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <algorithm>
+
+#include "src/front/epilogue-inl.hpp"
+#include "src/simd/dispatch.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace xdna_gemm::HWY_NAMESPACE {
+namespace {
+
+// y/2 (1 + tanh(u)) is y / (1 + exp(-2u)), which has no cancellation for negative y.
+HWY_INLINE Floats gelu(Floats y) {
+  constexpr float linear = -1.5957691216F;  // -2 sqrt(2/pi)
+  constexpr float exp_overflow = 88.0F;
+  const Floats exponent = hn::Mul(y, hn::MulAdd(hn::Mul(y, y), splat(linear * 0.044715F), splat(linear)));
+  const Floats power = hn::Exp(floats_tag, hn::Clamp(exponent, splat(-30.0F), splat(exp_overflow)));
+  return hn::IfThenZeroElse(hn::Gt(exponent, splat(exp_overflow)), hn::Div(y, hn::Add(power, splat(1.0F))));
+}
+
+// Up to a vector of elements with any stride.
+struct Scattered {
+  Index count;
+
+  HWY_INLINE Floats load(const float* from, Index stride) const {
+    if (stride == 1) return hn::LoadN(floats_tag, from, count);
+    float values[lanes] = {};
+    for (Index i = 0; i < count; ++i) values[i] = from[i * stride];
+    return hn::LoadU(floats_tag, values);
+  }
+
+  HWY_INLINE void store(Floats vector, float* to, Index stride) const {
+    if (stride == 1) return hn::StoreN(vector, floats_tag, to, count);
+    float values[lanes];
+    hn::StoreU(vector, floats_tag, values);
+    for (Index i = 0; i < count; ++i) to[i * stride] = values[i];
+  }
+};
+
+template <Activation activation>
+void finish_rows(MatrixView<const float> sums, Index first_row, Index first_col, const Output& output) {
+  const OutputCorner out = output.corner(first_row, first_col);
+  MatrixView<float> kept;
+  if (output.keeps_pre_activation())
+    kept = output.epilogue.pre_activation.block(first_row, first_col, sums.rows, sums.cols);
+
+  const auto finish_vector = [=](Index row, Index col, auto access) HWY_ATTR {
+    Floats y = apply_linear(access.load(sums.data + row * sums.row_stride + col, 1), out, row, col, access);
+    if (kept.data != nullptr) access.store(y, &kept(row, col), kept.col_stride);
+    if constexpr (activation == Activation::gelu) y = gelu(y);
+    access.store(y, out.c + row * out.row_stride + col * out.col_stride, out.col_stride);
+  };
+  const Index whole = out.col_stride == 1 && kept.col_stride == 1 ? sums.cols / lanes * lanes : 0;
+  for (Index row = 0; row < sums.rows; ++row) {
+    Index col = 0;
+    for (; col < whole; col += lanes) finish_vector(row, col, Contiguous{});
+    for (; col < sums.cols; col += lanes)
+      finish_vector(row, col, Scattered{std::min(lanes, sums.cols - col)});
+  }
+}
+
+}  // namespace
+
+void finish(MatrixView<const float> sums, Index row, Index col, const Output& output) {
+  if (sums.empty()) return;
+  switch (output.epilogue.activation) {
+    case Activation::none:
+      return finish_rows<Activation::none>(sums, row, col, output);
+    case Activation::gelu:
+      return finish_rows<Activation::gelu>(sums, row, col, output);
+  }
+}
+
+}  // namespace xdna_gemm::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace xdna_gemm {
+
+HWY_EXPORT(finish);
+
+Finish finish_for(CpuTarget target) { return XDNA_GEMM_FOR_TARGET(finish, target); }
+
+}  // namespace xdna_gemm
+#endif

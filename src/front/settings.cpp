@@ -1,0 +1,48 @@
+#include "src/front/settings.hpp"
+
+#include "src/base/fail.hpp"
+#include "src/runtime/threads.hpp"
+#include "xdna_gemm/family.hpp"
+
+namespace xdna_gemm::detail {
+namespace {
+
+// The manifest's design replaces the caller's, so the caller must not have asked for other numerics.
+void check_agreement(const Design& asked, const Design& stored) {
+  const Design usual;
+  const auto clashes = [&](auto member) {
+    return asked.*member != usual.*member && asked.*member != stored.*member;
+  };
+  if (clashes(&Design::format) || clashes(&Design::rounding) || clashes(&Design::device)) {
+    fail(ErrorCode::invalid_argument,
+         "the manifest is for {}, and cannot run {} on {}: leave out the design, or write another manifest",
+         to_string(stored), to_string(asked.format), asked.device.name);
+  }
+}
+
+void adopt_manifest(const ContextOptions& options, Settings& settings) {
+  settings.manifest = std::make_shared<Manifest>(read_manifest(options.manifest));
+  settings.family_selection = family_selection(options.family);
+  const FamilyChooser chooser(*settings.manifest, settings.family_selection);
+  settings.design = settings.manifest->families[chooser.first_enabled()].design;
+  check_agreement(options.design, settings.design);
+}
+
+}  // namespace
+
+Settings resolve(const ContextOptions& options) {
+  const bool has_manifest = !options.manifest.empty();
+  if (!has_manifest && !options.family.empty()) {
+    fail(ErrorCode::invalid_argument, "the family '{}' was asked for without a manifest: give one",
+         options.family);
+  }
+  Settings settings{.backend = options.backend.value_or(has_manifest ? Backend::automatic : Backend::cpu),
+                    .reason = options.backend ? "it was asked for" : "it is the default without a manifest",
+                    .design = options.design,
+                    .threads = resolve_threads(options.threads),
+                    .target = find_target(options.cpu_target)};
+  if (has_manifest) adopt_manifest(options, settings);
+  return settings;
+}
+
+}  // namespace xdna_gemm::detail

@@ -1,0 +1,16 @@
+// What the commands take from the programs' common code.
+#pragma once
+
+#include "tools/common/console.hpp"
+#include "tools/common/context_flags.hpp"
+
+namespace gpt2::cli {
+
+using xdna_gemm::cli::describe;
+using xdna_gemm::cli::format_duration;
+using xdna_gemm::cli::make_context;
+using xdna_gemm::cli::note;
+using xdna_gemm::cli::print;
+using xdna_gemm::cli::ProgressLine;
+
+}  // namespace gpt2::cli

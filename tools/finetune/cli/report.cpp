@@ -1,0 +1,102 @@
+#include "cli/report.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+
+namespace gpt2::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void print_json(const Json& value) {
+  print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class T>
+Json as_json(const BeforeAndAfter<T>& pair) {
+  return {{"before", or_null(pair.before)}, {"after", or_null(pair.after)}};
+}
+
+Json with_backend(Json fields, const xdna_gemm::Context& context) {
+  fields["backend"] = to_string(context.backend());
+  fields["format"] = to_string(context.design().format);
+  fields["threads"] = context.threads();
+  for (const xdna_gemm::FamilyUse& use : context.families_used()) fields["families"][use.name] = use.products;
+  return fields;
+}
+
+void print_training_json(const TrainReport& report, const xdna_gemm::Context& context) {
+  constexpr std::array keys{"gemm_forward", "gemm_dx",       "gemm_dw",     "attention",
+                            "layer_norm",   "cross_entropy", "elementwise", "optimiser"};
+  static_assert(keys.size() == phase_names.size());
+  Json seconds{{"steps", report.step_seconds}, {"saving", report.saving_seconds}};
+  for (std::size_t phase = 0; phase < keys.size(); ++phase)
+    seconds[keys[phase]] = report.profile.seconds[phase];
+  print_json(with_backend({{"steps", report.steps_done},
+                           {"finished", report.finished},
+                           {"loss", or_null(report.last_loss)},
+                           {"validation_loss", as_json(report.validation_loss)},
+                           {"sample", as_json(report.sample)},
+                           {"tokens_per_second", report.tokens_per_second},
+                           {"seconds", seconds},
+                           {"out", report.out.string()}},
+                          context));
+}
+
+std::string describe_time(const TrainReport& report) {
+  std::string text = fmt::format("{} steps in {}, {:.0f} tokens/s\n", report.steps_run,
+                                 format_duration(report.step_seconds), report.tokens_per_second);
+  for (std::size_t phase = 0; phase < phase_names.size(); ++phase) {
+    const double seconds = report.profile.seconds[phase];
+    text += fmt::format("  {:<26}{:8.1f} ms a step {:5.1f}%\n", phase_names[phase],
+                        1000 * seconds / report.steps_run, 100 * seconds / report.step_seconds);
+  }
+  return text;
+}
+
+}  // namespace
+
+void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json) {
+  if (json) return print_training_json(report, context);
+  if (report.steps_run > 0) print(describe_time(report));
+  print(fmt::format("GEMMs ran in {}\n", describe(context)));
+  if (report.last_loss)
+    print(fmt::format("Training loss at step {}: {:.4f}\n", report.steps_done, *report.last_loss));
+  if (const auto& [before, after] = report.validation_loss; after) {
+    print(fmt::format("Validation loss: {:.4f}{}\n", *after,
+                      before ? fmt::format(", from {:.4f}", *before) : ""));
+  }
+  print(fmt::format("Saved {} in {:.1f} s\n", report.out.string(), report.saving_seconds));
+}
+
+void print_evaluation(double loss, Index tokens, const xdna_gemm::Context& context, bool json) {
+  if (json) {
+    print_json(with_backend({{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}}, context));
+  } else {
+    print(fmt::format("Loss {:.4f} and perplexity {:.2f} over {} tokens, in {}\n", loss, std::exp(loss),
+                      tokens, describe(context)));
+  }
+}
+
+void print_generation_json(const std::string& prompt, const std::string& text,
+                           std::span<const Token> tokens) {
+  print_json({{"prompt", prompt}, {"text", text}, {"tokens", std::vector(tokens.begin(), tokens.end())}});
+}
+
+void print_tokenization(Index tokens, const std::filesystem::path& output, bool json) {
+  if (json) {
+    print_json({{"tokens", tokens}, {"output", output.string()}});
+  } else {
+    print(fmt::format("Wrote {} tokens to {}\n", tokens, output.string()));
+  }
+}
+
+}  // namespace gpt2::cli

@@ -1,0 +1,200 @@
+// xdna-finetune train: checks every input, then trains, saving on the way and at the end.
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/report.hpp"
+#include "cli/stop_signals.hpp"
+#include "train/checkpoint.hpp"
+#include "train/loss_curve.hpp"
+#include "train/memory.hpp"
+#include "train/model_folder.hpp"
+#include "train/output_folder.hpp"
+#include "train/step_log.hpp"
+#include "train/stopwatch.hpp"
+#include "xdna_gemm/file.hpp"
+
+namespace gpt2::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double default_save_interval_seconds = 600;
+
+bool may_proceed() { return StopSignals::received() == 0; }
+
+Config checked_config(const TrainCommand& command) {
+  const Config config = read_config(command.model);
+  check_settings(command.settings, config);
+  check_memory(Trainer::memory_bytes(config, command.settings), "training",
+               "lower --batch or --context and raise --accumulate, or use a smaller model");
+  return config;
+}
+
+class Run {
+ public:
+  explicit Run(const TrainCommand& command) : command_(command) {
+    if (command.log) {
+      refuse_overwriting(*command.log, model_files(command.model));
+      refuse_overwriting(*command.log, {command.data.path});
+      refuse_overwriting(*command.log, out_.files());
+    }
+  }
+
+  ExitStatus execute() {
+    // The decoder's packed weights and the optimiser's state are never in memory together.
+    const Parameters weights = train(resumes() ? resumed_state() : fresh_state());
+    if (may_proceed()) report_.sample.after = sample(weights, "After");
+    print_training(report_, context_, command_.json);
+    if (report_.finished) return ExitStatus::done;
+    note(fmt::format("Stopped after step {} of {}: repeat the command with --resume to go on",
+                     report_.steps_done, settings_.steps));
+    return static_cast<ExitStatus>(128 + StopSignals::received());
+  }
+
+  std::string describe_checkpoint() const {
+    if (!saved_steps_) return "nothing was saved";
+    return fmt::format("{} still holds step {}", out_.checkpoint().string(), *saved_steps_);
+  }
+
+ private:
+  bool resumes() const { return command_.resume && fs::exists(out_.checkpoint()); }
+
+  TrainingState resumed_state() {
+    const Checkpoint checkpoint(out_.checkpoint());
+    if (checkpoint.steps_done() > settings_.steps) {
+      fail(ErrorCode::invalid_argument, "{} is at step {}, which is past --steps {}",
+           out_.checkpoint().string(), checkpoint.steps_done(), settings_.steps);
+    }
+    TrainingState state = checkpoint.load(config_, identity_);
+    saved_steps_ = state.steps_done();
+    note(fmt::format("Resuming after step {}", state.steps_done()));
+    return state;
+  }
+
+  TrainingState fresh_state() {
+    if (!command_.overwrite) out_.check_replaceable();
+    if (command_.resume) note(fmt::format("{} has no checkpoint: starting at step 1", command_.out.string()));
+    Parameters weights = load_weights(command_.model);
+    report_.sample.before = sample(weights, "Before");
+    return TrainingState(std::move(weights));
+  }
+
+  Parameters train(TrainingState state) {
+    if (command_.log) log_.emplace(*command_.log, state.history);
+    Trainer trainer(state, batches_, settings_, context_);
+    const StopSignals signals;
+    note(fmt::format(
+        "Training {:.1f}M parameters on {} tokens: {} steps of {}, which is {:.2f} epochs",
+        Parameters::count(config_) / 1e6, tokens_.size(), settings_.steps, settings_.tokens_per_step(),
+        1.0 * settings_.steps * settings_.accumulate * settings_.batch / batches_.sequences_per_epoch()));
+    if (state.steps_done() == 0) report_.validation_loss.before = validate(trainer);
+    take_steps(trainer, state);
+
+    // The last update has not yet been seen to give a finite loss.
+    report_.validation_loss.after = validate(trainer);
+    if (!report_.validation_loss.after) {
+      const Batch batch = batches_.at(state.data_position);
+      trainer.check_loss(trainer.model().loss(
+          {batch.inputs.first(batch.context), batch.targets.first(batch.context), batch.context}));
+    }
+    report_.steps_done = state.steps_done();
+    report_.finished = state.steps_done() == settings_.steps;
+    // A checkpoint is three times the model's size, which a short run that is complete can do without.
+    save(state, !report_.finished || saved_steps_ || command_.save_every_steps || command_.resume);
+    if (!state.history.empty()) report_.last_loss = state.history.back().loss;
+    return std::move(state.weights);
+  }
+
+  void take_steps(Trainer& trainer, const TrainingState& state) {
+    ProgressLine progress;
+    trainer.model().profile = {};
+    while (state.steps_done() < settings_.steps && trainer.compute_gradients(may_proceed)) {
+      if (save_is_due(state.steps_done())) save(state, true);
+      const StepRecord record = trainer.update();
+      if (log_) log_->append(record);
+
+      report_.profile = trainer.model().profile;
+      report_.step_seconds += record.milliseconds / 1000.0;
+      const double seconds_per_step = report_.step_seconds / ++report_.steps_run;
+      report_.tokens_per_second = settings_.tokens_per_step() / seconds_per_step;
+      progress.show(fmt::format("step {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left", state.steps_done(),
+                                settings_.steps, record.loss, report_.tokens_per_second,
+                                format_duration(seconds_per_step * (settings_.steps - state.steps_done()))));
+    }
+  }
+
+  bool save_is_due(Index steps_done) const {
+    if (report_.steps_run == 0) return false;
+    if (command_.save_every_steps) return steps_done % *command_.save_every_steps == 0;
+    return since_saved_.seconds() >= default_save_interval_seconds;
+  }
+
+  // The checkpoint goes first: a resume can make the model again from it.
+  void save(const TrainingState& state, bool with_checkpoint) {
+    const Stopwatch watch;
+    if (!may_proceed()) note("Saving before stopping");
+    if (with_checkpoint) {
+      save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps);
+      saved_steps_ = state.steps_done();
+    }
+    out_.save_model(state.weights);
+    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history));
+    if (!with_checkpoint) fs::remove(out_.checkpoint());  // an earlier run's
+    report_.saving_seconds += watch.seconds();
+    since_saved_ = {};
+  }
+
+  std::optional<double> validate(Trainer& trainer) const {
+    const std::span<const Token> tokens = batches_.validation();
+    if (tokens.empty()) return std::nullopt;
+    ProgressLine progress;
+    const auto loss = mean_loss(trainer.model(), tokens, settings_.batch, settings_.context, [&](Index done) {
+      progress.show(fmt::format("validating: {}/{} tokens", done, tokens.size() - 1));
+      return may_proceed();
+    });
+    if (loss) trainer.check_loss(*loss);
+    return loss;
+  }
+
+  std::optional<std::string> sample(const Parameters& weights, std::string_view when) const {
+    if (command_.sample_tokens == 0) return std::nullopt;
+    std::vector<Token> tokens;
+    generate(weights, context_, tokenizer_, prompt_,
+             {.tokens = command_.sample_tokens, .seed = settings_.seed},
+             [&](Token token) { tokens.push_back(token); });
+    std::string text = command_.prompt + tokenizer_.decode(tokens);
+    if (!command_.json) print(fmt::format("--- {} fine-tuning ---\n{}\n\n", when, text));
+    return text;
+  }
+
+  // Cheap checks come first, and nothing is created until the inputs have been read.
+  const TrainCommand& command_;
+  const Settings& settings_ = command_.settings;
+  const xdna_gemm::Context context_ = make_context(command_.context);
+  const Config config_ = checked_config(command_);
+  const Tokenizer tokenizer_{command_.model};
+  const std::vector<Token> prompt_ = encode_prompt(command_.prompt, tokenizer_, config_);
+  const std::vector<Token> tokens_ = command_.data.read_for(config_, tokenizer_);
+  Batches batches_{tokens_, settings_, command_.data.path.string()};
+  const RunIdentity identity_ = identify_run(config_, settings_, context_.design().format, tokens_);
+  const OutputFolder out_{command_.out, command_.model, command_.data.path};
+
+  std::optional<StepLog> log_;
+  std::optional<Index> saved_steps_;
+  Stopwatch since_saved_;
+  TrainReport report_{.out = command_.out};
+};
+
+}  // namespace
+
+ExitStatus execute(const TrainCommand& command) {
+  Run run(command);
+  try {
+    return run.execute();
+  } catch (const Diverged& error) {
+    note(fmt::format("xdna-finetune: {}, and {}; try a lower --lr, --warmup or --clip 1", error.what(),
+                     run.describe_checkpoint()));
+    return ExitStatus::not_finite;
+  }
+}
+
+}  // namespace gpt2::cli

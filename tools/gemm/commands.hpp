@@ -1,0 +1,137 @@
+// Each subcommand is a plain struct of options and an execute() in a file of its own. main.cpp alone knows
+// the parser. Bad input is reported by throwing an Error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/base/fail.hpp"
+#include "tools/common/context_flags.hpp"
+#include "xdna_gemm/tune.hpp"
+#include "xdna_gemm/workload.hpp"
+
+namespace xdna_gemm::cli {
+
+enum class ExitStatus { done = 0, check_failed = 1, bad_input = 2 };
+
+inline constexpr Index default_batch = 4;
+inline constexpr Index default_context = 64;
+
+inline Index step_tokens(Index batch, Index context) {
+  if (batch < 1 || context < 1 || batch > max_dimension / context) {
+    fail(ErrorCode::invalid_argument, "--batch {} --context {} is not a step: use 1 to {} tokens in all",
+         batch, context, max_dimension);
+  }
+  return batch * context;
+}
+
+// A named GPT-2, with any of its figures replaced.
+struct ModelFlags {
+  std::string name = "gpt2";
+  std::optional<Index> layers;
+  std::optional<Index> channels;
+  std::optional<Index> vocabulary;
+  Index tokens = Gpt2Shape{}.tokens;
+
+  Gpt2Shape shape() const {
+    const Gpt2Shape named = find_gpt2(name);
+    return {.layers = layers.value_or(named.layers),
+            .channels = channels.value_or(named.channels),
+            .vocabulary = vocabulary.value_or(named.vocabulary),
+            .tokens = tokens};
+  }
+};
+
+struct PlanCommand {
+  std::string target;  // a shape, a model's name, or empty for `model`
+  DesignFlags design;
+  ModelFlags model;
+  Index batch = default_batch;
+  Index context = default_context;
+  bool batch_given = false;      // or the context
+  bool describes_model = false;  // some option of the Model group was given
+  std::optional<bool> transfers;
+  std::optional<std::string> stream_path;
+  std::optional<std::string> html_path;
+  bool tune = false;
+  KeptChoices given;
+  bool json = false;
+};
+
+struct RunCommand {
+  std::string a_path;
+  std::string b_path;
+  std::string output_path;
+  std::optional<std::string> c_path;
+  std::optional<std::string> bias_path;
+  float alpha = 1;
+  float beta = 1;  // only with c_path
+  bool gelu = false;
+  ContextFlags context;
+  bool json = false;
+};
+
+// What the subject is compared with. Whatever is not given follows the subject.
+struct BaselineFlags {
+  std::optional<std::string> backend;
+  std::optional<std::string> format;
+  std::optional<std::string> device;
+  std::optional<std::string> rounding;
+};
+
+struct ValidateCommand {
+  std::vector<std::string> shapes;  // the model's, if there are none
+  ModelFlags model;
+  std::optional<std::string> weights_path;
+  std::vector<std::string> input_paths;  // A and B, or none
+  std::uint64_t seed = 1;
+  std::optional<double> warm_up_seconds;
+  ContextFlags context;
+  BaselineFlags against;
+  bool json = false;
+};
+
+struct ManifestCommand {
+  std::vector<std::string> targets;  // shapes, or one model's name or config.json; none means gpt2
+  std::optional<Index> batch;
+  std::optional<Index> context;
+  DesignFlags design;
+  KeptChoices given;
+  bool tune = false;
+  std::string toolchain = "iron";
+  bool narrow = false;
+  std::optional<std::string> output_path;
+  bool json = false;
+};
+
+struct BundleCommand {
+  std::string xclbin_path;
+  std::vector<std::string> stream_paths;
+  std::string output_path;
+  std::optional<std::string> b_layout;
+  std::string rounding{to_string(Design{}.rounding)};
+  bool rearms_barrier = false;
+  bool json = false;
+};
+
+struct DoctorCommand {
+  std::string manifest;
+  bool json = false;
+};
+
+struct InspectCommand {
+  std::string path;
+  bool json = false;
+};
+
+ExitStatus execute(const BundleCommand& command);
+ExitStatus execute(const DoctorCommand& command);
+ExitStatus execute(const InspectCommand& command);
+ExitStatus execute(const ManifestCommand& command);
+ExitStatus execute(const PlanCommand& command);
+ExitStatus execute(const RunCommand& command);
+ExitStatus execute(const ValidateCommand& command);
+
+}  // namespace xdna_gemm::cli

@@ -1,0 +1,221 @@
+// The grammar of xdna-gemm. CLI11 is slow to compile, so no other file includes it.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <csignal>
+#include <cstdio>
+#include <memory>
+
+#include "tools/common/options.hpp"
+#include "tools/gemm/commands.hpp"
+#include "xdna_gemm/doctor.hpp"
+#include "xdna_gemm/error.hpp"
+
+namespace xdna_gemm::cli {
+namespace {
+
+using cli::declare;
+
+// Returns the options that describe the model, as opposed to the batch.
+std::vector<CLI::Option*> declare(CLI::App& app, ModelFlags& model) {
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return add_option(app, name, value, help)->type_name(type)->capture_default_str()->group("Model");
+  };
+  add("--tokens", model.tokens, "N", "Tokens in a step: batch x context");
+  return {add("--model", model.name, "NAME", "gpt2, gpt2-medium, gpt2-large, gpt2-xl or distilgpt2"),
+          add("--layers", model.layers, "N", "Replaces the model's number of layers"),
+          add("--channels", model.channels, "N", "Replaces the model's width"),
+          add("--vocabulary", model.vocabulary, "N", "Replaces the model's vocabulary size")};
+}
+
+KeptChoices given_choices(const CLI::App& app) {
+  return {.tile = app.count("--tile") > 0,
+          .columns = app.count("--columns") > 0,
+          .b_layout = app.count("--b-layout") > 0,
+          .c_buffers = app.count("--c-buffers") > 0};
+}
+
+void declare(CLI::App& app, PlanCommand& plan) {
+  CLI::Option* target =
+      add_option(app, "target", plan.target, "A shape such as 256x768x2304, or a model such as gpt2");
+  app.add_flag("--transfers,!--no-transfers", plan.transfers,
+               "List the shims' schedule; by default only for one shape with --json");
+  add_option(app, "--stream", plan.stream_path,
+             "Write the first launch's instruction stream, for a default placement")
+      ->type_name("FILE");
+  add_option(app, "--html", plan.html_path, "Write the plan as a web page; with --tune, the best design's")
+      ->type_name("FILE");
+  app.add_flag("--tune", plan.tune, "Rank designs by estimated time, keeping the Design options given")
+      ->excludes("--stream", "--transfers");
+  declare(app, plan.design);
+  declare(app, plan.model);
+  target->type_name("MxKxN|MODEL")->excludes("--model");
+  for (CLI::Option* option : {add_option(app, "--batch", plan.batch, "Sequences in a step"),
+                              add_option(app, "--context", plan.context, "Tokens in a sequence")}) {
+    option->type_name("N")->capture_default_str()->group("Model")->excludes("--tokens");
+  }
+  app.parse_complete_callback([&app, &plan] {
+    plan.given = given_choices(app);
+    plan.batch_given = app.count("--batch") + app.count("--context") > 0;
+    plan.describes_model = std::ranges::any_of(
+        app.parse_order(), [](const CLI::Option* option) { return option->get_group() == "Model"; });
+  });
+}
+
+void declare(CLI::App& app, RunCommand& command) {
+  add_option(app, "A", command.a_path, "An M x K matrix")->type_name("FILE")->required();
+  add_option(app, "B", command.b_path, "A K x N matrix")->type_name("FILE")->required();
+  add_option(app, "-o,--output", command.output_path, "Where the float32 result goes")
+      ->type_name("FILE")
+      ->required();
+  add_option(app, "--alpha", command.alpha, "Scales A B")->capture_default_str();
+  CLI::Option* const c =
+      add_option(app, "--add", command.c_path, "An M x N matrix to add")->type_name("FILE");
+  add_option(app, "--beta", command.beta, "Scales the matrix that is added")->capture_default_str()->needs(c);
+  add_option(app, "--bias", command.bias_path, "N values to add to every row")->type_name("FILE");
+  app.add_flag("--gelu", command.gelu, "Apply GPT-2's GELU last");
+  declare(app, command.context);
+}
+
+void declare(CLI::App& app, ValidateCommand& command) {
+  CLI::Option* const shapes =
+      add_option(app, "shapes", command.shapes, "Sizes to check instead of the model's")->type_name("MxKxN");
+  CLI::Option* const weights =
+      add_option(app, "--weights", command.weights_path, "A GPT-2 checkpoint in safetensors, or its folder")
+          ->type_name("PATH")
+          ->excludes(shapes);
+  CLI::Option* const inputs =
+      add_option(app, "--inputs", command.input_paths, "A.npy and B.npy, instead of built-in data")
+          ->type_name("FILE")
+          ->expected(2)
+          ->excludes(shapes)
+          ->excludes(weights);
+  add_option(app, "--seed", command.seed, "For the random inputs and samples")
+      ->type_name("N")
+      ->capture_default_str();
+  add_option(app, "--warm-up", command.warm_up_seconds,
+             "Run each size for this long before timing it; 4 on xrt, and else 0")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 3600.0));
+  for (CLI::Option* const option : declare(app, command.model))
+    option->excludes(shapes)->excludes(weights)->excludes(inputs);
+  app.get_option("--tokens")->excludes(shapes)->excludes(inputs);
+  declare(app, command.context);
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    add_option(app, name, value, help)
+        ->type_name("NAME")
+        ->group("Baseline (by default f32 on cpu, or exact for xrt)");
+  };
+  add("--against-backend", command.against.backend, "Compare with this backend");
+  add("--against-format", command.against.format, "Compare with this format");
+  add("--against-device", command.against.device, "Compare with this device's arithmetic");
+  add("--against-rounding", command.against.rounding, "Compare with this rounding of bfp16");
+}
+
+void declare(CLI::App& app, ManifestCommand& command) {
+  add_option(app, "targets", command.targets, "A model such as gpt2, a config.json or its folder, or shapes")
+      ->type_name("MODEL|PATH|MxKxN");
+  add_option(app, "--batch", command.batch, "Sequences in a step; 4 by default")->type_name("N");
+  add_option(app, "--context", command.context, "Tokens in a sequence; 64 by default")->type_name("N");
+  add_option(app, "--toolchain", command.toolchain,
+             "builtin (recommended), iron, or whole_array, whose default tile is 32x64x32")
+      ->type_name("NAME")
+      ->capture_default_str();
+  app.add_flag("--tune", command.tune,
+               "Use the design of least estimated time, keeping the Design options given");
+  app.add_flag("--narrow", command.narrow, "Add a family for generation and short batches");
+  add_option(app, "-o,--output", command.output_path, "Write to this file or folder, not to standard output")
+      ->type_name("PATH");
+  declare(app, command.design);
+  app.parse_complete_callback([&app, &command] { command.given = given_choices(app); });
+}
+
+void declare(CLI::App& app, InspectCommand& command) {
+  add_option(app, "file", command.path, "An xclbin, or an insts.bin or insts.txt: raw words or hex lines")
+      ->type_name("FILE")
+      ->required();
+}
+
+void declare(CLI::App& app, BundleCommand& command) {
+  add_option(app, "xclbin", command.xclbin_path, "A whole-array GEMM from bf16 to f32")
+      ->type_name("FILE")
+      ->required();
+  add_option(app, "streams", command.stream_paths, "Instruction streams that were compiled with it")
+      ->type_name("FILE")
+      ->required();
+  add_option(app, "-o,--output", command.output_path, "The bundle's folder")->type_name("DIR")->required();
+  add_option(app, "--b-layout", command.b_layout, "col or row, where the files do not show it")
+      ->type_name("NAME");
+  add_option(app, "--rounding", command.rounding, "How a bfp16 kernel rounds: ties_to_even or floor")
+      ->type_name("NAME")
+      ->capture_default_str();
+  app.add_flag("--rearms-barrier", command.rearms_barrier,
+               "The cores release their barrier, so one context serves every shape");
+}
+
+void declare(CLI::App& app, DoctorCommand& command) {
+  add_option(app, "--manifest", command.manifest, "A bundle to check too")->type_name("PATH");
+}
+
+template <class Command>
+void add_command(CLI::App& app, ExitStatus& status, const char* name, const char* summary) {
+  const auto command = std::make_shared<Command>();
+  CLI::App& parser = *app.add_subcommand(name, summary);
+  declare(parser, *command);
+  parser.add_flag("--json", command->json, "Print JSON instead of text");
+  parser.callback([command, &status] { status = execute(*command); });
+}
+
+ExitStatus dispatch(int argc, char** argv) {
+  ExitStatus status = ExitStatus::done;
+  CLI::App app("Matrix multiplication for AMD Ryzen AI NPUs.", "xdna-gemm");
+  app.set_version_flag("--version", [] {
+    return fmt::format("xdna-gemm {}\nCPU targets: {}\nNPU: {}", version(), fmt::join(cpu_targets(), " "),
+                       xrt_status());
+  });
+  // Not required, so that a misspelt command is named in the error.
+  app.require_subcommand(0, 1);
+  add_command<PlanCommand>(app, status, "plan", "Show how the NPU runs a shape or a training step");
+  add_command<RunCommand>(app, status, "run", "Multiply two .npy matrices");
+  add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on GPT-2's sizes");
+  add_command<ManifestCommand>(app, status, "manifest", "List what to build for an NPU");
+  add_command<InspectCommand>(app, status, "inspect",
+                              "Describe an xclbin, or list and lint an instruction stream");
+  add_command<BundleCommand>(app, status, "bundle", "Make a bundle from files that were built elsewhere");
+  add_command<DoctorCommand>(app, status, "doctor", "Check what the NPU needs, and say how to mend it");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? ExitStatus::done : ExitStatus::bad_input;
+  }
+  if (!app.get_subcommands().empty()) return status;
+  fmt::print(stderr, "{}", app.help());
+  return ExitStatus::bad_input;
+}
+
+int report(const char* message, ExitStatus status = ExitStatus::bad_input) {
+  std::fprintf(stderr, "xdna-gemm: %s\n", message);
+  return static_cast<int>(status);
+}
+
+}  // namespace
+}  // namespace xdna_gemm::cli
+
+int main(int argc, char** argv) {
+  using namespace xdna_gemm::cli;
+  // A write past `ulimit -f` then fails, and is cleaned up, like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const ExitStatus status = dispatch(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      return report("cannot write to standard output");
+    return static_cast<int>(status);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory: use smaller matrices");
+  } catch (const xdna_gemm::Error& error) {
+    const bool device_failed = error.code() == xdna_gemm::ErrorCode::device_fault;
+    return report(error.what(), device_failed ? ExitStatus::check_failed : ExitStatus::bad_input);
+  } catch (const std::exception& error) {
+    return report(error.what());
+  }
+}

@@ -1,0 +1,120 @@
+// xdna-gemm manifest: what to build for a model's training step, or for a list of shapes.
+#include "xdna_gemm/manifest.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "src/base/fail.hpp"
+#include "tools/gemm/commands.hpp"
+#include "tools/gemm/tuning.hpp"
+
+namespace xdna_gemm::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// whole_array takes row blocks in pairs, and a pair of these pads no more than one block of the default tile.
+constexpr std::string_view whole_array_tile = "32x64x32";
+
+bool looks_like_shape(const std::string& target) {
+  return target.find_first_not_of("0123456789xX") == std::string::npos;
+}
+
+// A model's name wins over a folder of that name; ./gpt2 is the folder.
+Gpt2Shape find_model(const std::string& target) {
+  std::vector<std::string_view> names;
+  for (const NamedGpt2& model : gpt2_models()) {
+    if (model.name == target) return model.shape;
+    names.push_back(model.name);
+  }
+  if (!fs::exists(target)) {
+    fail(ErrorCode::invalid_argument,
+         "'{}' is not a file, a folder, a shape such as 256x768x2304, or one of {}", target,
+         fmt::join(names, ", "));
+  }
+  return read_gpt2_config(target);
+}
+
+// Generation runs the forward pass on one token at a time.
+void add_generation(std::vector<ProblemRequest>& requests, Gpt2Shape model) {
+  model.tokens = 1;
+  for (const WorkloadGemm& gemm : training_workload(model)) {
+    for (const Role& role : gemm.roles) {
+      if (role.pass != Pass::forward) continue;
+      requests.push_back({gemm.shape, {{fmt::format("generate {}", to_string(role.layer)), role.calls}}});
+    }
+  }
+}
+
+std::vector<ProblemRequest> model_requests(const std::string& target, const ManifestCommand& command,
+                                           bool generates) {
+  Gpt2Shape model = find_model(target);
+  model.tokens =
+      step_tokens(command.batch.value_or(default_batch), command.context.value_or(default_context));
+  std::vector<ProblemRequest> requests = problem_requests(training_workload(model));
+  if (generates) add_generation(requests, model);
+  return requests;
+}
+
+std::vector<ProblemRequest> chosen_requests(const ManifestCommand& command, bool generates) {
+  const std::vector<std::string>& targets = command.targets;
+  if (targets.empty()) return model_requests("gpt2", command, generates);
+  if (targets.size() == 1 && !looks_like_shape(targets[0]))
+    return model_requests(targets[0], command, generates);
+  std::vector<ProblemRequest> requests;
+  requests.reserve(targets.size());
+  for (const std::string& target : targets) requests.push_back({parse_shape(target)});
+  if (command.batch || command.context) {
+    fail(ErrorCode::invalid_argument, "--batch and --context apply to a model, not to shapes: drop them");
+  }
+  return requests;
+}
+
+ManifestOptions chosen_options(const ManifestCommand& command) {
+  const Toolchain toolchain = parse_toolchain(command.toolchain);
+  DesignFlags flags = command.design;
+  if (toolchain == Toolchain::whole_array && !command.given.tile) flags.tile = whole_array_tile;
+  return {.design = flags.design(), .toolchain = toolchain, .narrow_family = command.narrow};
+}
+
+// Anything that does not end in .json is the bundle's folder.
+fs::path prepare_output(const fs::path& path) {
+  const bool is_file = path.extension() == ".json" || (fs::exists(path) && !fs::is_directory(path));
+  fs::path file = is_file ? path : path / manifest_file_name;
+  if (file.has_parent_path()) fs::create_directories(file.parent_path());
+  return file;
+}
+
+void print_summary(const Manifest& manifest, const fs::path& file) {
+  fmt::print("wrote {}, for {}\n", file.string(), to_string(manifest.toolchain));
+  for (const Family& family : manifest.families) {
+    fmt::print("{}: {}\n  rows {} to {}; problems: {}; launch shapes to compile: {}\n", family.name,
+               to_string(family.design), family.rows.first, family.rows.last, family.problems.size(),
+               launch_shapes(family).size());
+  }
+}
+
+}  // namespace
+
+ExitStatus execute(const ManifestCommand& command) {
+  ManifestOptions options = chosen_options(command);
+  if (command.tune) {
+    // Generation runs on the narrow family, so it has no say in the wide one's design.
+    const Tuning tuning = tune_designs(chosen_requests(command, false), {options, command.given});
+    print_tuning(command.output_path && !command.json ? stdout : stderr, tuning);
+    options.design = tuning.best.front().design;
+  }
+  const Manifest manifest = make_manifest(chosen_requests(command, command.narrow), options);
+  if (command.output_path) {
+    const fs::path file = prepare_output(*command.output_path);
+    write_manifest(file, manifest);
+    if (!command.json) print_summary(manifest, file);
+  }
+  if (command.json || !command.output_path) fmt::print("{}", to_json(manifest));
+  return ExitStatus::done;
+}
+
+}  // namespace xdna_gemm::cli
