@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <array>
 #include <optional>
@@ -34,7 +35,28 @@ using Result = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
 using Bias = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Sizes = std::array<Index, 3>;
 using Roles = std::vector<std::pair<std::string, Index>>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+
+  // Before 3.14, an exiting Python ends a daemon thread that asks for the GIL by unwinding its stack, which
+  // aborts in C++. The thread sleeps through the exit instead, as it does in later Pythons.
+  ~GilRelease() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using WithoutGil = nb::call_guard<GilRelease>;
 
 Shape to_shape(const Sizes& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
 nb::tuple to_tuple(const Shape& shape) { return nb::make_tuple(shape.m, shape.k, shape.n); }
@@ -101,7 +123,7 @@ void construct_context(Context* self, const std::optional<std::string>& backend,
 
 nb::tuple plan_fields(const Sizes& problem, const Design& design) {
   const Plan plan = [&] {
-    const nb::gil_scoped_release unlocked;
+    const GilRelease unlocked;
     return make_plan(to_shape(problem), design);
   }();
   nb::list launches;

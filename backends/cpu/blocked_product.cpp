@@ -1,9 +1,11 @@
 #include "backends/cpu/blocked_product.hpp"
 
 #include <numeric>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 
-#include "backends/cpu/packed_panels.hpp"
+#include "backends/cpu/operand_source.hpp"
 #include "backends/cpu/partition.hpp"
 #include "backends/cpu/step.hpp"
 #include "src/runtime/team.hpp"
@@ -11,22 +13,28 @@
 namespace xdna_gemm::cpu {
 namespace {
 
+// The part of the streamed operand that one step reads.
+struct Slice {
+  Range lines;
+  Range depth;
+};
+
+// blocking.hpp explains the resident and the streamed operand. `Streamed` is a MatrixSource or a
+// StoredSource.
+template <class Streamed>
 class BlockedProduct {
  public:
-  BlockedProduct(const detail::Product& product, const Blocking& blocking, const Toolkit& toolkit,
-                 Workspace& workspace)
-      : product_(product),
-        shape_(product.shape()),
+  BlockedProduct(Shape shape, const MatrixSource& resident, const Streamed& streamed,
+                 const Blocking& blocking, const ScratchLayout& layout, const StepMultiplier& steps,
+                 Index lanes, Workspace& workspace)
+      : shape_(shape),
+        resident_(resident),
+        streamed_(streamed),
         blocking_(blocking),
-        packer_(toolkit.packer),
-        kernels_(toolkit.kernels),
-        geometry_(kernels_.geometry),
-        layout_(shape_, blocking, geometry_),
-        steps_(product, blocking, layout_, toolkit),
-        space_(workspace),
-        stored_b_(static_cast<const PackedPanels*>(product.packed_b)) {
-    reserve();
-  }
+        layout_(layout),
+        steps_(steps),
+        packing_grain_(std::lcm(blocking.resident_grain, lanes)),
+        space_(workspace) {}
 
   void run(Teammate self) const {
     bool first = true;
@@ -38,28 +46,10 @@ class BlockedProduct {
   }
 
  private:
-  bool streams_a() const { return blocking_.streams_a; }
-  Index stride(bool of_a) const { return layout_.packed_stride(of_a); }
-
-  // All allocation happens here, where an exception can still reach the caller.
-  void reserve() {
-    space_.resident.reserve<Word>(layout_.resident_words());
-    space_.span_sums.reserve<float>(layout_.span_sums_words());
-    while (std::ssize(space_.threads) < blocking_.threads) space_.threads.emplace_back();
-    for (int thread = 0; thread < blocking_.threads; ++thread) {
-      space_.threads[thread].slice.reserve<Word>(layout_.slice_words());
-      space_.threads[thread].sums.reserve<float>(layout_.own_sums_words());
-    }
-  }
-
-  InputView source(bool of_a, Range lines, Range depth) const {
-    return of_a ? product_.a.block(lines.begin, depth.begin, lines.size(), depth.size())
-                : product_.b.block(depth.begin, lines.begin, depth.size(), lines.size());
-  }
-
-  Packed pack(bool of_a, Range lines, Range depth, Word* to) const {
-    (packer_.*(of_a ? &Packer::pack_a : &Packer::pack_b))(source(of_a, lines, depth), to, stride(of_a));
-    return {to, stride(of_a)};
+  // From {resident, streamed} to {A's, B's}.
+  template <class T>
+  std::pair<T, T> as_a_and_b(T resident, T streamed) const {
+    return blocking_.streams_a ? std::pair(streamed, resident) : std::pair(resident, streamed);
   }
 
   Word* resident_at(const Box& span, Index line, Index depth) const {
@@ -67,12 +57,15 @@ class BlockedProduct {
            layout_.resident_offset(line - span.resident.begin, depth - span.depth.begin);
   }
 
+  void pack_resident(Teammate self, const Box& span) const {
+    const Range lines = span.resident.part(self.index, self.team_size, packing_grain_);
+    if (lines.size() == 0) return;
+    for (Index k = span.depth.begin; k < span.depth.end; k += blocking_.step_depth)
+      resident_.fetch(lines, span.depth.from(k, blocking_.step_depth), resident_at(span, lines.begin, k));
+  }
+
   void run_span(Teammate self, const Box& span) const {
-    const Index grain = std::lcm(blocking_.resident_grain, geometry_.lanes);
-    const Range lines = span.resident.part(self.index, self.team_size, grain);
-    for (Index k = span.depth.begin; k < span.depth.end && lines.size() > 0; k += blocking_.step_depth) {
-      pack(!streams_a(), lines, span.depth.from(k, blocking_.step_depth), resident_at(span, lines.begin, k));
-    }
+    pack_resident(self, span);
     ThreadSpace& own = space_.threads[self.index];
     const Range share = self.share(blocking_.units());
     own.next_unit.store(share.begin, std::memory_order_relaxed);
@@ -91,75 +84,92 @@ class BlockedProduct {
     }
   }
 
+  // Sums that must outlast the span are the team's, and the others the thread's own.
+  float* sums_of(const Box& span, const Box& unit, ThreadSpace& own) const {
+    if (!layout_.has_spans()) return own.sums.data<float>();
+    const auto [row, col] =
+        as_a_and_b(unit.resident.begin - span.resident.begin, unit.streamed.begin - span.streamed.begin);
+    return space_.span_sums.data<float>() + row * layout_.sums_stride() + col;
+  }
+
+  // What this thread reads after `slice`. It has no lines if the thread's own work ends there.
+  Slice following(Slice slice, const Box& unit, const Box& next_unit) const {
+    if (slice.depth.end < unit.depth.end)
+      return {slice.lines, unit.depth.from(slice.depth.end, blocking_.step_depth)};
+    return {next_unit.streamed, unit.depth.from(unit.depth.begin, blocking_.step_depth)};
+  }
+
   void run_unit(const Box& span, const Box& unit, const Box& next_unit, ThreadSpace& own) const {
     if (unit.resident.size() == 0 || unit.streamed.size() == 0) return;
-    Step step{.rows = streams_a() ? unit.streamed : unit.resident,
-              .cols = streams_a() ? unit.resident : unit.streamed,
-              .sums = own.sums.data<float>(),
-              .sums_stride = layout_.sums_stride()};
-    if (layout_.has_spans()) {
-      const Index row = step.rows.begin - (streams_a() ? span.streamed : span.resident).begin;
-      const Index col = step.cols.begin - (streams_a() ? span.resident : span.streamed).begin;
-      step.sums = space_.span_sums.data<float>() + row * step.sums_stride + col;
-    }
+    Step step{.sums = sums_of(span, unit, own), .sums_stride = layout_.sums_stride()};
+    std::tie(step.rows, step.cols) = as_a_and_b(unit.resident, unit.streamed);
     for (Index k = unit.depth.begin; k < unit.depth.end; k += blocking_.step_depth) {
       step.depth = unit.depth.from(k, blocking_.step_depth);
-      (streams_a() ? step.b : step.a) =
-          Packed{resident_at(span, unit.resident.begin, k), stride(!streams_a())};
-      (streams_a() ? step.a : step.b) = slice(unit.streamed, step.depth, own.slice.data<Word>());
-      const bool unit_ends = step.depth.end == unit.depth.end;
-      const Range next_depth =
-          unit.depth.from(unit_ends ? unit.depth.begin : step.depth.end, blocking_.step_depth);
-      const Range next_lines = unit_ends ? next_unit.streamed : unit.streamed;
+      const Slice slice{unit.streamed, step.depth};
+      const Packed resident{resident_at(span, unit.resident.begin, k), resident_.stride()};
+      run_step(step, resident, slice, following(slice, unit, next_unit), own);
+    }
+  }
+
+  void run_step(Step& step, Packed resident, Slice slice, Slice next, ThreadSpace& own) const {
+    const bool has_next = next.lines.size() > 0;
+    if constexpr (std::is_same_v<Streamed, StoredSource>) {
       if (blocking_.has_few_rows) {
-        const bool is_last = next_lines.size() == 0;
-        steps_.multiply_stored(step,
-                               is_last ? step.b.words : stored_b_->at(next_depth.begin, next_lines.begin));
-      } else {
-        steps_.multiply(step, slice_lines(next_lines, next_depth), own.prefetch);
+        step.a = resident;
+        step.b = streamed_.in_place(slice.lines, slice.depth);
+        return steps_.multiply_stored(step,
+                                      (has_next ? streamed_.in_place(next.lines, next.depth) : step.b).words);
       }
     }
+    std::tie(step.a, step.b) =
+        as_a_and_b(resident, streamed_.fetch(slice.lines, slice.depth, own.slice.data<Word>()));
+    steps_.multiply(step, has_next ? streamed_.memory(next.lines, next.depth) : LineWalk{}, own.prefetch);
   }
 
-  Packed slice(Range lines, Range depth, Word* scratch) const {
-    if (stored_b_ == nullptr) return pack(streams_a(), lines, depth, scratch);
-    const Packed stored{stored_b_->at(depth.begin, lines.begin), stored_b_->panel_words()};
-    if (blocking_.has_few_rows || kernels_.widen == nullptr) return stored;
-    for (Index panel = 0; panel < ceil_div(lines.size(), geometry_.lanes); ++panel) {
-      kernels_.widen(stored.words + panel * stored.stride, kernels_.stored_geometry.words(depth.size()),
-                     scratch + panel * stride(false));
-    }
-    return {scratch, stride(false)};
-  }
-
-  // The memory that slice() will read.
-  LineWalk slice_lines(Range lines, Range depth) const {
-    if (lines.size() == 0) return {};
-    if (stored_b_ == nullptr) return LineWalk::over(source(streams_a(), lines, depth));
-    constexpr Index word_bytes = sizeof(Word);
-    return {stored_b_->at(depth.begin, lines.begin), ceil_div(lines.size(), geometry_.lanes),
-            kernels_.stored_geometry.words(depth.size()) * geometry_.lanes * word_bytes,
-            stored_b_->panel_words() * word_bytes};
-  }
-
-  const detail::Product& product_;
   const Shape shape_;
+  const MatrixSource& resident_;
+  const Streamed& streamed_;
   const Blocking& blocking_;
-  const Packer& packer_;
-  const Kernels& kernels_;
-  const Geometry geometry_;
-  const ScratchLayout layout_;
-  const StepMultiplier steps_;
+  const ScratchLayout& layout_;
+  const StepMultiplier& steps_;
+  const Index packing_grain_;
   Workspace& space_;
-  const PackedPanels* const stored_b_;
 };
+
+// All allocation happens here, where an exception can still reach the caller.
+void reserve(Workspace& space, const ScratchLayout& layout, int threads) {
+  space.resident.reserve<Word>(layout.resident_words());
+  space.span_sums.reserve<float>(layout.span_sums_words());
+  while (std::ssize(space.threads) < threads) space.threads.emplace_back();
+  for (int thread = 0; thread < threads; ++thread) {
+    space.threads[thread].slice.reserve<Word>(layout.slice_words());
+    space.threads[thread].sums.reserve<float>(layout.own_sums_words());
+  }
+}
 
 }  // namespace
 
 void run_blocked(const detail::Product& product, const Blocking& blocking, const Toolkit& toolkit,
                  Workspace& workspace) {
-  const BlockedProduct blocked(product, blocking, toolkit, workspace);
-  run_team(blocking.threads, [&](Teammate self) { blocked.run(self); });
+  const Geometry& geometry = toolkit.kernels.geometry;
+  const ScratchLayout layout(product.shape(), blocking, geometry);
+  const StepMultiplier steps(product, blocking, layout, toolkit);
+  reserve(workspace, layout, blocking.threads);
+  const auto run = [&](const MatrixSource& resident, const auto& streamed) {
+    const BlockedProduct loops(product.shape(), resident, streamed, blocking, layout, steps, geometry.lanes,
+                               workspace);
+    run_team(blocking.threads, [&](Teammate self) { loops.run(self); });
+  };
+
+  const auto a = MatrixSource::of_a(product.a, toolkit.packer, layout);
+  const auto b = MatrixSource::of_b(product.b, toolkit.packer, layout);
+  if (product.packed_b != nullptr) {
+    run(a, StoredSource(static_cast<const PackedPanels&>(*product.packed_b), toolkit.kernels, layout));
+  } else if (blocking.streams_a) {
+    run(b, a);
+  } else {
+    run(a, b);
+  }
 }
 
 }  // namespace xdna_gemm::cpu

@@ -1,7 +1,9 @@
 #include "backends/staged/launcher.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <span>
+#include <string>
 
 #include "backends/staged/canary.hpp"
 #include "backends/staged/resident_weights.hpp"
@@ -9,6 +11,23 @@
 #include "xdna_gemm/plan.hpp"
 
 namespace xdna_gemm::staged {
+namespace {
+
+// What the device did wrong, if anything. Other errors are not worth a second attempt, and stay exceptions.
+using Fault = std::optional<std::string>;
+
+template <class Call>
+Fault fault_in(const Call& call) {
+  try {
+    call();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::device_fault) throw;
+    return error.what();
+  }
+}
+
+}  // namespace
 
 class Launcher::Job {
  public:
@@ -62,11 +81,14 @@ class Launcher::Job {
   void make_resident(const ResidentWeights& weights) {
     ResidentWeights::Parts& parts = weights.parts_on(array_);
     const auto first_row = std::span(plan_.launches).first(plan_.grid.n * plan_.grid.k);
-    if (parts.first_launch.k != largest_.k || parts.first_launch.n != largest_.n) {
+    std::vector<ResidentWeights::Cut> cuts;
+    for (const Launch& launch : first_row)
+      cuts.push_back({launch.origin, {0, launch.problem.k, launch.problem.n}});
+    if (parts.cuts != cuts) {
       parts = {};
       for (const Launch& launch : first_row)
         parts.buffers.push_back(array_.allocate(Operand::b, launch_bytes(launch.problem, plan_.design).b));
-      parts.first_launch = largest_;
+      parts.cuts = std::move(cuts);
     }
     for (std::size_t i = 0; i < first_row.size() && !parts.filled; ++i)
       pack_b(weights.view(), first_row[i], *parts.buffers[i]);
@@ -123,37 +145,49 @@ class Launcher::Job {
         launcher_.c_slots_[index % 2].buffer};
   }
 
-  // Calls `meanwhile` once, while the launch is in flight.
+  // Calls `meanwhile` once, while the launch is in flight. It adds to C, so a second attempt leaves it out.
   template <class Work>
   void run_launch(Index index, LaunchBuffers& buffers, const Work& meanwhile) {
     const Shape shape = plan_.launches[index].problem;
-    bool worked = false;
-    bool retriable = true;
-    for (int attempt = 1;; ++attempt) {
-      try {
-        Canary canary(*buffers.c, shape, plan_.design);
-        canary.plant();
-        array_.start(shape, buffers);
-        if (!worked) {
-          retriable = false;  // the host's work adds to C, so it must never run twice
-          meanwhile();
-          worked = retriable = true;
-        }
-        array_.wait();
-        if (!canary.survived()) return;
-        fail(ErrorCode::device_fault, "it was reported as completed, but did not write its result");
-      } catch (const Error& error) {
-        array_.close();
-        launcher_.c_slots_[index % 2].buffer = nullptr;
-        if (error.code() != ErrorCode::device_fault || !retriable) throw;
-        if (attempt == 2) {
-          fail(ErrorCode::device_fault, "launch {} of {} of {} failed twice, so C is incomplete: {}",
-               index + 1, plan_.launches.size(), to_string(plan_.problem), error.what());
-        }
-        // The failed launch may yet write to its C, so the second attempt gets another.
-        buffers.c = launcher_.c_slots_[index % 2].buffer = array_.allocate(Operand::c, largest_bytes_.c);
-      }
+    SharedBuffer& c_slot = launcher_.c_slots_[index % 2].buffer;
+    try {
+      Fault fault = start(shape, buffers);
+      meanwhile();
+      if (!fault) fault = await(shape, buffers);
+      if (!fault) return;
+
+      // The failed launch may yet write to its C, so the second attempt gets another.
+      abandon(c_slot);
+      buffers.c = c_slot = array_.allocate(Operand::c, largest_bytes_.c);
+      fault = start(shape, buffers);
+      if (!fault) fault = await(shape, buffers);
+      if (!fault) return;
+      fail(ErrorCode::device_fault, "launch {} of {} of {} failed twice, so C is incomplete: {}", index + 1,
+           plan_.launches.size(), to_string(plan_.problem), *fault);
+    } catch (...) {
+      abandon(c_slot);
+      throw;
     }
+  }
+
+  Fault start(Shape shape, const LaunchBuffers& buffers) {
+    return fault_in([&] {
+      Canary(*buffers.c, shape, plan_.design).plant();
+      array_.start(shape, buffers);
+    });
+  }
+
+  Fault await(Shape shape, const LaunchBuffers& buffers) {
+    return fault_in([&] {
+      array_.wait();
+      if (Canary(*buffers.c, shape, plan_.design).survived())
+        fail(ErrorCode::device_fault, "it was reported as completed, but did not write its result");
+    });
+  }
+
+  void abandon(SharedBuffer& c_slot) {
+    array_.close();
+    c_slot = nullptr;
   }
 
   void collect(const Launch& launch, DeviceBuffer& c) const {

@@ -14,10 +14,15 @@ class Array;
 
 class ResidentWeights final : public detail::PackedOperand {
  public:
+  struct Cut {
+    Shape origin;  // M is 0 in both
+    Shape size;
+    friend bool operator==(const Cut&, const Cut&) = default;
+  };
   // How a plan cuts B depends on A's rows too, so the parts are those of the latest plan.
   struct Parts {
-    Shape first_launch;                 // its K and N fix the cuts
-    std::vector<SharedBuffer> buffers;  // by N, then by K
+    std::vector<Cut> cuts;  // by N, then by K
+    std::vector<SharedBuffer> buffers;
     bool filled = false;
   };
 

@@ -15,6 +15,7 @@
 
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/epilogue.hpp"
+#include "xdna_gemm/error.hpp"
 #include "xdna_gemm/export.h"
 #include "xdna_gemm/matrix.hpp"
 

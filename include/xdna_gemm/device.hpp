@@ -107,7 +107,9 @@ struct Device {
     return kernels.at(static_cast<std::size_t>(capability));
   }
   constexpr Support support(Capability capability) const { return kernel(capability).support; }
-  friend bool operator==(const Device&, const Device&) = default;
+
+  // A program holds a copy of the row that it was compiled with, whose constants a later library may correct.
+  friend constexpr bool operator==(const Device& one, const Device& other) { return one.name == other.name; }
 };
 
 // XDNA: Phoenix and Hawk Point.

@@ -17,6 +17,11 @@ namespace xdna_gemm {
 class XDNA_GEMM_API InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+
+  // Also takes a pipe, such as /dev/stdin or a shell's <(...), which it reads to its end into memory. Either
+  // is refused past `max_bytes`, and so is a named pipe that gets no writer in five seconds.
+  static InputFile file_or_pipe(const std::filesystem::path& path, std::uint64_t max_bytes);
+
   InputFile(InputFile&& other) noexcept;
   InputFile& operator=(InputFile&& other) noexcept;
   ~InputFile();
@@ -30,6 +35,7 @@ class XDNA_GEMM_API InputFile {
   std::string read(std::uint64_t offset_bytes, std::uint64_t count_bytes) const;
 
  private:
+  InputFile(std::filesystem::path path, int descriptor);
   void check_range(std::uint64_t offset_bytes, std::uint64_t count_bytes) const;
 
   std::filesystem::path path_;

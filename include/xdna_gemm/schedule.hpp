@@ -29,7 +29,7 @@ struct Pattern {
 struct Transfer {
   Operand operand = Operand::a;
   int stream = 0;      // the column for B and C; the group of core rows for A
-  int descriptor = 0;  // its id if stream i is on shim i; other placements need their own ids
+  int descriptor = 0;  // its id under default_placement(); other placements need their own ids
   Pattern pattern;     // over the launch's own padded matrix
   friend bool operator==(const Transfer&, const Transfer&) = default;
 };

@@ -1,5 +1,8 @@
 /* The C interface, for C99 and later. No exception crosses it: a function that can fail returns a code, and
- * xdna_gemm_last_error() then gives the cause and the fix. */
+ * xdna_gemm_last_error() then gives the cause and the fix.
+ *
+ * Its ABI is stable. Structs that are passed by value never change. Those that begin with `struct_bytes` grow
+ * at their end, by fields whose zero changes nothing, and work with older and newer libraries alike. */
 #pragma once
 
 #include <stddef.h>
@@ -101,7 +104,7 @@ enum { XDNA_GEMM_NO_ACTIVATION = 0, XDNA_GEMM_GELU = 1 /* GPT-2's tanh form */ }
 
 /* Start from XDNA_GEMM_EPILOGUE_INIT, which changes nothing, and set the fields that you need. */
 typedef struct xdna_gemm_epilogue {
-  size_t struct_bytes; /* tells a later library which fields the caller knows */
+  size_t struct_bytes; /* tells the library which fields the caller knows */
   float alpha;         /* with 0, A and B are not read */
   float beta;          /* with 0, C is not read */
   const float* bias;   /* one value for each column of C, or NULL */

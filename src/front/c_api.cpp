@@ -2,7 +2,9 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <new>
+#include <span>
 
 #include "src/base/fail.hpp"
 #include "src/base/number.hpp"
@@ -111,24 +113,40 @@ InputView input_view(char name, const xdna_gemm_input& view) {
   fail(ErrorCode::invalid_argument, "{}'s type is {}: use XDNA_GEMM_F32 or XDNA_GEMM_BF16", name, view.type);
 }
 
-Epilogue epilogue_for(const xdna_gemm_output& c, const xdna_gemm_epilogue* given) {
-  if (given == nullptr) return {};
-  // When the struct grows, its earlier sizes must stay welcome here.
-  if (given->struct_bytes != sizeof(xdna_gemm_epilogue)) {
-    fail(ErrorCode::invalid_argument,
-         "the epilogue's struct_bytes is {}, not {}: start from XDNA_GEMM_EPILOGUE_INIT, and use a library "
-         "as new as the header",
-         given->struct_bytes, sizeof(xdna_gemm_epilogue));
+// A struct that starts with `struct_bytes` grows only at its end, by fields whose zero changes nothing. So a
+// caller's may be shorter than ours, down to `first_bytes`, or longer if it uses none of the newer fields.
+template <class Struct>
+Struct as_we_know_it(const Struct& given, std::string_view name, std::size_t first_bytes) {
+  constexpr std::size_t most_bytes = 4096;
+  const std::size_t bytes = given.struct_bytes;
+  if (bytes < first_bytes || bytes > most_bytes) {
+    fail(ErrorCode::invalid_argument, "the {}'s struct_bytes is {}, not {}: start from its _INIT macro", name,
+         bytes, sizeof given);
   }
-  if (given->activation != XDNA_GEMM_NO_ACTIVATION && given->activation != XDNA_GEMM_GELU) {
+  const std::span whole(reinterpret_cast<const std::byte*>(&given), bytes);
+  const std::size_t known_bytes = std::min(bytes, sizeof given);
+  if (std::ranges::any_of(whole.subspan(known_bytes), [](std::byte byte) { return byte != std::byte{}; })) {
+    fail(ErrorCode::unsupported,
+         "the {} sets a field that this library, {}, lacks: use one as new as the header", name, version());
+  }
+  Struct known{};
+  std::memcpy(&known, whole.data(), known_bytes);
+  return known;
+}
+
+Epilogue epilogue_for(const xdna_gemm_output& c, const xdna_gemm_epilogue* callers) {
+  if (callers == nullptr) return {};
+  constexpr std::size_t first_bytes = offsetof(xdna_gemm_epilogue, pre_activation) + sizeof(xdna_gemm_output);
+  const xdna_gemm_epilogue given = as_we_know_it(*callers, "epilogue", first_bytes);
+  if (given.activation != XDNA_GEMM_NO_ACTIVATION && given.activation != XDNA_GEMM_GELU) {
     fail(ErrorCode::invalid_argument, "the activation is {}: use XDNA_GEMM_NO_ACTIVATION or XDNA_GEMM_GELU",
-         given->activation);
+         given.activation);
   }
-  return {.alpha = given->alpha,
-          .beta = given->beta,
-          .bias = {given->bias, given->bias == nullptr ? 0 : checked_element_count(1, c.cols)},
-          .activation = given->activation == XDNA_GEMM_GELU ? Activation::gelu : Activation::none,
-          .pre_activation = typed_view<float>(given->pre_activation)};
+  return {.alpha = given.alpha,
+          .beta = given.beta,
+          .bias = {given.bias, given.bias == nullptr ? 0 : checked_element_count(1, c.cols)},
+          .activation = given.activation == XDNA_GEMM_GELU ? Activation::gelu : Activation::none,
+          .pre_activation = typed_view<float>(given.pre_activation)};
 }
 
 // The view of op(X), which is rows x cols.

@@ -6,6 +6,7 @@
 #include "src/base/names.hpp"
 #include "src/front/engine.hpp"
 #include "src/front/operands.hpp"
+#include "src/runtime/fork_guard.hpp"
 #include "src/runtime/team.hpp"
 
 namespace xdna_gemm {
@@ -42,6 +43,7 @@ void run(detail::Engine& engine, const detail::Product& product, Index b_rows, I
   check_input("B", product.b);
   check_apart(product.output, "A", a);
   check_apart(product.output, "B", product.b);
+  const ForkGuard whole;
   const DefaultFloatEnvironment environment;
   engine.multiply(product);
 }
@@ -71,6 +73,7 @@ void PackedMatrix::refill(InputView b) {
          rows(), cols(), b.rows(), b.cols());
   }
   check_input("B", b);
+  const ForkGuard whole;
   const DefaultFloatEnvironment environment;
   if (!b.empty()) operand_->fill(b);
 }

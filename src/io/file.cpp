@@ -1,6 +1,8 @@
 #include "xdna_gemm/file.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +10,7 @@
 #include <cerrno>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "src/base/fail.hpp"
 
@@ -50,6 +53,39 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
     fail_system("read", path_, error);
   }
   size_bytes_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+InputFile::InputFile(std::filesystem::path path, int descriptor)
+    : path_(std::move(path)), descriptor_(descriptor) {
+  if (descriptor_ < 0) fail_system("read", path_, errno);
+}
+
+InputFile InputFile::file_or_pipe(const std::filesystem::path& path, std::uint64_t max_bytes) {
+  if (std::error_code ignored; !std::filesystem::is_fifo(path, ignored)) {
+    InputFile file(path);
+    file.check_size(max_bytes);
+    return file;
+  }
+  // Opened without waiting, a pipe with no writer reads as empty, and does not hang.
+  const InputFile pipe(path, ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  constexpr int writer_wait_ms = 5000;
+  pollfd readable{pipe.descriptor_, POLLIN};
+  ::poll(&readable, 1, writer_wait_ms);
+  ::fcntl(pipe.descriptor_, F_SETFL, 0);
+
+  InputFile copy(path, ::memfd_create("xdna-gemm", MFD_CLOEXEC));
+  std::vector<char> block(1 << 16);
+  for (ssize_t count = 0; (count = ::read(pipe.descriptor_, block.data(), block.size())) != 0;) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0 || ::write(copy.descriptor_, block.data(), count) != count)
+      fail_system("read", path, errno);
+    copy.size_bytes_ += count;
+    copy.check_size(max_bytes);
+  }
+  if (copy.size_bytes_ == 0)
+    fail(ErrorCode::io, "nothing came through the pipe {}: check the command that writes to it",
+         path.string());
+  return copy;
 }
 
 InputFile::InputFile(InputFile&& other) noexcept { *this = std::move(other); }

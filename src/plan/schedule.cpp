@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/base/fail.hpp"
+#include "src/plan/descriptor_ids.hpp"
 #include "src/plan/geometry.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/subtile.hpp"
@@ -10,26 +11,28 @@
 namespace xdna_gemm {
 namespace {
 
-// Successive groups take alternate halves of a shim's descriptors, so one is written while the other runs.
-void issue_group(Schedule& schedule, Index first_block, Shape launch, const Design& design) {
+void issue_group(Schedule& schedule, DescriptorIds& ids, Index first_block, Shape launch,
+                 const Design& design) {
   const Index end_block = std::min(first_block + row_blocks_per_group, launch.m / design.block().m);
-  const int base = first_block / row_blocks_per_group % 2 == 0 ? 0 : design.device.shim.descriptors / 2;
   for (int stream = 0; stream < design.columns; ++stream) {
-    const auto issue = [&](Operand operand, int descriptor, Index row_block) {
+    const auto issue = [&](Operand operand, Index row_block) {
+      const int descriptor = ids.take(operand, stream, default_shim(operand, stream, design));
       schedule.emplace_back(
           Transfer{operand, stream, descriptor, shim_pattern(operand, stream, row_block, launch, design)});
     };
-    issue(Operand::c, base, first_block);
+    issue(Operand::c, first_block);
     for (Index block = first_block; block < end_block; ++block) {
-      const int a_descriptor = base + 1 + 2 * static_cast<int>(block - first_block);
-      if (stream < design.a_streams()) issue(Operand::a, a_descriptor, block);
-      issue(Operand::b, a_descriptor + 1, block);
+      if (stream < design.a_streams()) issue(Operand::a, block);
+      issue(Operand::b, block);
     }
   }
 }
 
-void await_oldest_group(Schedule& schedule, const Design& design) {
-  for (int stream = 0; stream < design.columns; ++stream) schedule.emplace_back(Wait{stream});
+void await_oldest_group(Schedule& schedule, DescriptorIds& ids, const Design& design) {
+  for (int stream = 0; stream < design.columns; ++stream) {
+    schedule.emplace_back(Wait{stream});
+    ids.await(stream);
+  }
 }
 
 }  // namespace
@@ -77,11 +80,12 @@ Schedule make_schedule(Shape launch, const Design& design) {
          to_string(Violation{Limit::launch_row_blocks, row_blocks, max_launch_row_blocks}));
   }
   Schedule schedule;
+  DescriptorIds ids(design);
   for (Index block = 0; block < row_blocks; block += row_blocks_per_group) {
-    issue_group(schedule, block, launch, design);
-    if (block > 0) await_oldest_group(schedule, design);
+    issue_group(schedule, ids, block, launch, design);
+    if (block > 0) await_oldest_group(schedule, ids, design);
   }
-  await_oldest_group(schedule, design);
+  await_oldest_group(schedule, ids, design);
   return schedule;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cfenv>
 
+#include "src/runtime/threads.hpp"
 #include "xdna_gemm/shape.hpp"
 
 namespace xdna_gemm {
@@ -57,9 +58,6 @@ struct Teammate {
   }
 };
 
-// Inside the caller's parallel region the cores are already taken.
-inline int usable_threads(int threads) { return omp_in_parallel() != 0 ? 1 : threads; }
-
 // Calls `work(Teammate)`, which must not throw, on at most `threads` threads.
 template <class Work>
 void run_team(int threads, const Work& work) {
@@ -67,7 +65,8 @@ void run_team(int threads, const Work& work) {
     const DefaultFloatEnvironment environment;
     work(self);
   };
-  if (usable_threads(threads) == 1) return run({});
+  threads = usable_threads(threads);
+  if (threads == 1) return run({});
 #pragma omp parallel num_threads(threads)
   run({omp_get_thread_num(), omp_get_num_threads()});
 }

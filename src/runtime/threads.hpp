@@ -1,21 +1,12 @@
-// What a `threads` option means.
+// How many threads a call may use.
 #pragma once
-
-#include <omp.h>
-
-#include <algorithm>
-
-#include "src/base/fail.hpp"
-#include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {
 
-inline int resolve_threads(int threads) {
-  if (threads < 0 || threads > max_threads) {
-    fail(ErrorCode::invalid_argument, "cannot use {} threads: ask for 1 to {}, or 0 for one on each core",
-         threads, max_threads);
-  }
-  return threads > 0 ? threads : std::min(omp_get_max_threads(), max_threads);
-}
+// What a `threads` option means. It is lowered to what the process may start.
+int resolve_threads(int threads);
+
+// At most `threads`, for a team that the calling thread is about to lead.
+int usable_threads(int threads);
 
 }  // namespace xdna_gemm

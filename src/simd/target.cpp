@@ -14,7 +14,8 @@ namespace xdna_gemm {
 std::string_view CpuTarget::name() const { return hwy::TargetName(bit); }
 
 const std::vector<CpuTarget>& runnable_targets() {
-  static const std::vector<CpuTarget> targets = [] {
+  // Never destroyed: other threads may still be calling when the process exits.
+  static const auto& targets = *new std::vector<CpuTarget>([] {
     std::vector<CpuTarget> found;
     std::int64_t supported = hwy::SupportedTargets();
     // Highway offers its Zen 4 target to AMD alone, though Intel's CPUs with bf16 run all of it.
@@ -23,7 +24,7 @@ const std::vector<CpuTarget>& runnable_targets() {
       found.push_back({bits & -bits});
     }
     return found;
-  }();
+  }());
   return targets;
 }
 

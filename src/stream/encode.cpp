@@ -1,7 +1,6 @@
 // A launch's schedule, under a placement, as ops.
-#include <algorithm>
-
 #include "src/base/fail.hpp"
+#include "src/plan/descriptor_ids.hpp"
 #include "src/stream/cores.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/placement.hpp"
@@ -10,50 +9,20 @@
 namespace xdna_gemm {
 namespace {
 
-// The transfers that no awaited token has yet proved finished. Each holds a descriptor and a place in a
-// queue.
-class TasksInFlight {
- public:
-  explicit TasksInFlight(const Design& design) : design_(design) {}
-
-  // Returns the descriptor that the transfer gets.
-  int add(const Transfer& transfer, const ShimChannel& channel) {
-    const ShimLimits& shim = design_.device.shim;
-    if (transfer.operand == Operand::c && transfer.stream == 0) ++newest_group_;
-    if (std::ranges::count(tasks_, channel, &Held::channel) >= shim.max_unfinished_tasks()) {
-      fail(ErrorCode::illegal_design, "{} would hold more than {} tasks, which can hang the run",
-           to_string(channel), shim.max_unfinished_tasks());
-    }
-    for (int id = 0; id < shim.descriptors; ++id) {
-      const auto holds_id = [&](const Held& task) {
-        return task.channel.column == channel.column && task.descriptor == id;
-      };
-      if (std::ranges::any_of(tasks_, holds_id)) continue;
-      tasks_.push_back({channel, id, newest_group_});
-      return id;
-    }
+int take_descriptor(DescriptorIds& ids, const Transfer& transfer, const ShimChannel& channel,
+                    const ShimLimits& shim) {
+  const int id = ids.take(transfer.operand, transfer.stream, channel.column);
+  if (ids.unfinished(transfer.operand, transfer.stream) > shim.max_unfinished_tasks()) {
+    fail(ErrorCode::illegal_design, "{} would hold more than {} tasks, which can hang the run",
+         to_string(channel), shim.max_unfinished_tasks());
+  }
+  if (id >= shim.descriptors) {
     fail(ErrorCode::illegal_design,
          "shim {} would need more than its {} descriptors: place fewer streams on it", channel.column,
          shim.descriptors);
   }
-
-  // Once every column has written a group's C, the group's A and B have been read too.
-  void await(const Wait& wait) {
-    if (wait.stream != design_.columns - 1) return;
-    std::erase_if(tasks_, [oldest = tasks_.front().group](const Held& task) { return task.group == oldest; });
-  }
-
- private:
-  struct Held {
-    ShimChannel channel;
-    int descriptor = 0;
-    int group = 0;
-  };
-
-  const Design& design_;
-  std::vector<Held> tasks_;  // oldest first
-  int newest_group_ = 0;
-};
+  return id;
+}
 
 void start_cores(std::vector<Op>& ops, Shape launch, const Design& design, const Placement& placement) {
   for (std::size_t core = 0; core < placement.cores.size(); ++core) {
@@ -107,17 +76,18 @@ std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design, con
                             .columns = placement.partition_columns,
                             .memory_tile_rows = device.memory_tile_rows}};
   start_cores(stream.ops, launch, design, placement);
-  TasksInFlight in_flight(design);
+  DescriptorIds ids(design);
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* transfer = std::get_if<Transfer>(&event)) {
-      const int id = in_flight.add(*transfer, placement.channel(transfer->operand, transfer->stream));
+      const int id = take_descriptor(ids, *transfer, placement.channel(transfer->operand, transfer->stream),
+                                     device.shim);
       start_transfer(stream.ops, *transfer, id, design, placement);
     } else {
       const Wait& wait = std::get<Wait>(event);
       const ShimChannel& channel = placement.channel(Operand::c, wait.stream);
       stream.ops.emplace_back(
           WaitOp{.column = channel.column, .direction = channel.direction, .channel = channel.index});
-      in_flight.await(wait);
+      ids.await(wait.stream);
     }
   }
   return assemble_stream(stream);

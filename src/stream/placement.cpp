@@ -4,6 +4,7 @@
 #include <set>
 
 #include "src/base/fail.hpp"
+#include "src/plan/descriptor_ids.hpp"
 #include "src/plan/geometry.hpp"
 #include "src/stream/cores.hpp"
 
@@ -83,9 +84,9 @@ Placement default_placement(const Design& design) {
   const CorePlacement above_stack{static_cast<std::uint32_t>(design.device.core.stack_bytes)};
   Placement placement{.cores = std::vector(core_count(design), above_stack),
                       .partition_columns = design.device.columns};
-  const int a_spacing = design.columns / design.a_streams();
   for (int stream = 0; stream < design.columns; ++stream) {
-    if (stream < design.a_streams()) placement.a.push_back({stream * a_spacing, Direction::from_host, 0});
+    if (stream < design.a_streams())
+      placement.a.push_back({default_shim(Operand::a, stream, design), Direction::from_host, 0});
     placement.b.push_back({stream, Direction::from_host, 1});
     placement.c.push_back({stream, Direction::to_host, 0});
   }

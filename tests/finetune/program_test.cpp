@@ -2,6 +2,8 @@
 
 #include "tests/finetune/workshop.hpp"
 #include "train/output_folder.hpp"
+#include "train/tensors.hpp"
+#include "xdna_gemm/context.hpp"
 #include "xdna_gemm/safetensors.hpp"
 
 namespace gpt2 {
@@ -49,8 +51,74 @@ TEST_CASE_FIXTURE(Workshop, "another model or a live run in the output folder is
   check_refused(train + "--steps 1 --out out", "already holds a model");
   succeed(train + "--steps 1 --out out --overwrite");
   CHECK(!fs::exists(folder / "out/added_tokens.json"));
+  succeed("cd out; ls added_tokens.json.replaced model.safetensors.replaced");
   const OutputFolder held(folder / "out", folder / "model", folder / "data.txt");
   check_refused(train + "--steps 1 --out out", "another run");
+}
+
+TEST_CASE_FIXTURE(Workshop, "a file that the program did not write is never changed or removed") {
+  const std::string once = train + "--steps 1 --out out";
+  succeed("mkdir out; echo mine > out/vocab.json");
+  succeed(once);
+  CHECK(read("out/vocab.json") == "mine\n");
+
+  for (const std::string name :
+       {"tokenizer.json", "config.json", "added_tokens.json", "adapter_config.json", "loss.svg"}) {
+    folder.file("out/" + name, "mine");
+    check_refused(once, name + ", which this program did not write");
+    CHECK(read("out/" + name) == "mine");
+    succeed(once + " --overwrite");
+    CHECK(read("out/" + name + ".replaced") == "mine");
+  }
+
+  const std::string cache = succeed("mv out cache; mkdir out; cd out; ln -s ../cache/* .; cksum ../cache/*");
+  check_refused(once + " --lr 0.5", "is a link");
+  succeed(once + " --lr 0.5 --overwrite");
+  CHECK(succeed("cd out; cksum ../cache/*") == cache);
+}
+
+TEST_CASE_FIXTURE(Workshop, "a run tidies away what an earlier one copied from another model") {
+  succeed("echo {} > model/special_tokens_map.json; " + train +
+          "--steps 1 --out out; rm model/special_tokens_map.json");
+  write_config(R"("n_inner": 80)");
+  succeed(train + "--steps 1 --out out");
+  CHECK(!holds(succeed("ls out"), "special_tokens_map"));
+  CHECK(holds(read("out/config.json"), "80"));
+}
+
+TEST_CASE_FIXTURE(Workshop, "numbers are read as decimals") {
+  check_refused(train + "--out out --steps 1 --lr 0,001", "comma");
+  check_refused(train + "--out out --steps 1 --lr ''", "is not a number");
+  CHECK(number_after(succeed(train + "--out out --json --steps 010"), R"("steps":)") == 10);
+}
+
+TEST_CASE_FIXTURE(Workshop, "data may come through a pipe") {
+  const std::string piped =
+      R"(| "$0" train --model model --data /dev/stdin --batch 2 --context 8 --steps 2 --out )";
+  succeed("cat data.txt" + piped + "piped; " + train + "--steps 2 --out out");
+  CHECK((read("piped/model.safetensors") == read("out/model.safetensors")));
+  check_refused("true" + piped + "piped", "nothing came through the pipe");
+  check_refused(R"(echo '{"text": "a"}')" + piped + "piped", "--data-format jsonl");
+}
+
+TEST_CASE_FIXTURE(Workshop, "weights saved from a compiled or distributed model load") {
+  const std::string eval = R"("$0" eval --data data.txt --context 8 --tokens 16 --model model)";
+  const std::string expected = succeed(eval);
+  const Parameters weights = load_weights(folder / "model");
+  for (const char* prefix : {"_orig_mod.", "_orig_mod.transformer.", "module._orig_mod.transformer."}) {
+    std::vector<xdna_gemm::TensorInfo> declared;
+    declare_tensors(weights, prefix, declared);
+    xdna_gemm::SafetensorsWriter writer(folder / "model/model.safetensors", declared);
+    write_tensors(weights, prefix, writer);
+    writer.commit();
+    CHECK(succeed(eval) == expected);
+  }
+}
+
+TEST_CASE_FIXTURE(Workshop, "the model's own kernels follow --cpu-target") {
+  for (const std::string& target : xdna_gemm::cpu_targets())
+    CHECK(holds(succeed(train + "--steps 1 --out out --json --cpu-target " + target),
+                R"("cpu_target":")" + target + '"'));
 }
 
 TEST_CASE_FIXTURE(Workshop, "a short run replaces a finished one and keeps no checkpoint") {

@@ -97,6 +97,48 @@ TEST_CASE_FIXTURE(Workshop, "a full disk leaves the last checkpoint and model") 
   check_resume_matches_unbroken_run(*this);
 }
 
+TEST_CASE_FIXTURE(Workshop, "only a finished model or --overwrite replaces a finished model") {
+  succeed(train + "--steps 2 --out out");
+  const std::string sums = "cksum out/model.safetensors out/loss.svg";
+  const std::string finished = succeed(sums);
+  check_refused(signalled(train_fully + "--save-every 1", "INT", 3), "stays in place", 130);
+  CHECK(succeed(sums) == finished);
+  check_resume_matches_unbroken_run(*this);
+
+  const std::string resumed = succeed(sums);
+  check_refused(signalled(train_fully + "--overwrite", "INT", 1), "--resume", 130);
+  CHECK(succeed(sums) != resumed);
+}
+
+TEST_CASE_FIXTURE(Workshop, "a resume of a short finished run says why it cannot go on") {
+  succeed(train + "--steps 2 --out out --log log");
+  const std::string before = succeed("cksum out/* log");
+  check_refused(train + "--steps 4 --out out --log log --resume", "no checkpoint");
+  CHECK(succeed("cksum out/* log") == before);
+}
+
+TEST_CASE_FIXTURE(Workshop, "a log that cannot be written costs no training") {
+  check_refused(train + "--steps 3 --out out --log /dev/full", "goes on without the log", 0);
+  succeed(train + "--steps 3 --out whole");
+  CHECK((read("out/model.safetensors") == read("whole/model.safetensors")));
+}
+
+TEST_CASE_FIXTURE(Workshop, "a checkpoint that does not fit leaves the run to finish and save its model") {
+  succeed(train + "--steps 3 --out whole");
+  const auto blocks = 2 * read("whole/model.safetensors").size() / 512;
+  check_refused(fmt::format("ulimit -f {}; {} --steps 3 --save-every 1 --out out", blocks, train),
+                "training goes on");
+  CHECK((read("out/model.safetensors") == read("whole/model.safetensors")));
+}
+
+TEST_CASE_FIXTURE(Workshop, "a resume refuses other weights or another rounding") {
+  succeed(train + "--format bfp16 --steps 2 --save-every 2 --out out");
+  const std::string resume = train + "--format bfp16 --out out --resume --steps 3";
+  check_refused(resume + " --rounding floor", "--rounding was ties_to_even, and is now floor");
+  succeed("cp out/model.safetensors model/");
+  check_refused(resume, "--model (its weights) was");
+}
+
 TEST_CASE_FIXTURE(Workshop, "a resume refuses another run's or a damaged checkpoint") {
   succeed(train + "--steps 2 --save-every 2 --out out");
   const std::string resume = train + "--out out --resume --steps ";

@@ -14,7 +14,7 @@ constexpr gpt2::Config checkpoint_config{
     .layers = 0, .heads = 1, .channels = 2, .mlp_channels = 3, .vocabulary = 3, .positions = 2};
 
 gpt2::RunIdentity checkpoint_identity() {
-  return gpt2::identify_run(checkpoint_config, {}, Format::bf16, {});
+  return gpt2::identify_run(gpt2::Parameters(checkpoint_config), {}, {}, {});
 }
 
 std::vector<std::string> checkpoint_seeds() {

@@ -1,4 +1,5 @@
-// The input is a letter for the kind of text (j: JSON Lines, s: split at blank lines), and then the file.
+// The input is a letter for the kind of text (c: CSV, j: JSON Lines, s: split at blank lines), and then the
+// file.
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
@@ -23,7 +24,7 @@ const gpt2::Tokenizer& data_tokenizer() {
 std::vector<std::string> text_seeds() {
   const std::string text =
       "\xEF\xBB\xBFthe caf\u00e9's aaaaa1\r\n\r\n  \u4e2d\U0001F600<|endoftext|>\rend\n\n";
-  return {"t" + text, "s" + text,
+  return {"t" + text, "s" + text, "cid,text\r\n1,\"a, \"\"b\"\"\nc\"\n2,d\n",
           R"(j{"id": [1, {"text": 2.5}], "text": "the \u00e9\ud83d\ude00\r"})"
           "\n\n"
           R"({"text": ""})"};
@@ -48,7 +49,7 @@ bool check_text(std::string_view file, const gpt2::DataOptions& options) {
                          tokens =
                              gpt2::read_tokens(scratch().file("in.txt", file), data_tokenizer(), options);
                        }).has_value();
-  if (options.kind == DataKind::json_lines) {
+  if (options.kind != DataKind::text) {
     require(refused || (tokens.size() > 1 && tokens[0] == test::tiny_end_of_text), "there is a document");
     return !refused;
   }
@@ -62,8 +63,10 @@ bool check_text(std::string_view file, const gpt2::DataOptions& options) {
 
 bool run_text(std::string_view input) {
   if (input.empty()) return false;
-  return check_text(input.substr(1), {.split_blank_lines = input[0] == 's',
-                                      .kind = input[0] == 'j' ? DataKind::json_lines : DataKind::text});
+  const DataKind structured = input[0] == 'j' ? DataKind::json_lines : DataKind::table;
+  const bool is_plain = input[0] != 'j' && input[0] != 'c';
+  return check_text(input.substr(1),
+                    {.split_blank_lines = input[0] == 's', .kind = is_plain ? DataKind::text : structured});
 }
 
 }  // namespace

@@ -35,12 +35,16 @@ std::vector<std::string> tokenizer_seeds() {
   const auto shorten = [](const std::string& json) {
     return replace_first(json, byte_tokens(), byte_tokens_mark);
   };
-  return {join_parts({text, shorten(contents_of(scratch() / "seed/tokenizer.json"))}),
-          join_parts({text, "", shorten(test::tiny_vocabulary_json()), "#version: 0.2\r\nh e\na a\naa a\n",
-                      R"({"<pad>": 300, "<pa": 301})",
-                      R"({"eos_token": {"content": "<s>"}, "add_prefix_space": false,
-                          "added_tokens_decoder": {"302": {"content": "<s>", "normalized": false}}})",
-                      R"({"unk_token": "<|endoftext|>"})"})};
+  return {
+      join_parts({text, shorten(contents_of(scratch() / "seed/tokenizer.json"))}),
+      join_parts({text, "", shorten(test::tiny_vocabulary_json()), "#version: 0.2\r\nh e\na a\naa a\n",
+                  R"({"<pad>": 272, "<pa": 273})",
+                  R"({"eos_token": {"content": "<s>"}, "add_prefix_space": false,
+                          "added_tokens_decoder": {"272": {"content": "<s>", "normalized": false}}})",
+                  R"({"unk_token": "<|endoftext|>"})"}),
+      join_parts({text, shorten(contents_of(scratch() / "seed/tokenizer.json")), "", "", R"({"<pad>": 272})",
+                  R"({"split_special_tokens": true, "additional_special_tokens": ["<pa"]})",
+                  R"({"pad_token": "<pad>"})"})};
 }
 
 void check_decoding(const gpt2::Tokenizer& tokenizer, const std::vector<gpt2::Token>& tokens) {

@@ -200,6 +200,7 @@ TEST_CASE("a config gives a model's sizes") {
   CHECK(read(R"("model_type": "gpt2", "n_embd": 96, "hidden_size": 32)").channels == 32);
   CHECK_ERROR(read(R"("model_type": "llama")"), "config.json: model_type is 'llama'");
   CHECK_ERROR(read(R"("model_type": "gpt2", "n_embd": "768")"), "n_embd must be a whole number");
+  CHECK_ERROR(read(R"("n_embd": NaN)"), "line 1 has NaN");
   CHECK_ERROR(read(""), "lacks the field 'model_type'");
 }
 

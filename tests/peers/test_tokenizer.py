@@ -90,3 +90,67 @@ def test_tokenizer_that_transformers_saved_with_added_tokens(compare, gpt2_folde
     peer.add_tokens(["New York", "New Yorker", "x<p", "brûlée"])
     peer.save_pretrained(tmp_path / "saved")
     compare(tmp_path / "saved", [*SAMPLES, "A New Yorker in New York <pad> x<pad> x<p"])
+
+
+ADDED = {"added_tokens.json": {"<a>": 50257, "New York": 50258}}
+SPECIAL = {"content": "<a>", "special": True, "normalized": False}
+SETTINGS = {
+    "added_tokens.json": ADDED,
+    "a new pad_token": {"tokenizer_config.json": {"pad_token": "<pad>"}},
+    "a word as pad_token": {"tokenizer_config.json": {"pad_token": "York"}},
+    "other roles": {"tokenizer_config.json": {"pad_token": "<pad>", "sep_token": "<b>", "mask_token": "<a>"}},
+    "additional_special_tokens": {
+        "tokenizer_config.json": {"additional_special_tokens": ["<b>", "ork", "<a>"]}
+    },
+    "extra_special_tokens": {
+        "tokenizer_config.json": {"extra_special_tokens": ["<b>"], "pad_token": "<pad>"}
+    },
+    "a role of its own": {"tokenizer_config.json": {"image_token": "York"}},
+    "the map": {
+        "special_tokens_map.json": {"pad_token": {"content": "<pad>"}, "additional_special_tokens": ["<b>"]}
+    },
+    "the map over the config": {
+        "special_tokens_map.json": {"pad_token": "<pad>"},
+        "tokenizer_config.json": {"pad_token": "<b>"},
+    },
+    "a list over the older files": {
+        **ADDED,
+        "special_tokens_map.json": {"pad_token": "<pad>"},
+        "tokenizer_config.json": {"added_tokens_decoder": {"50257": SPECIAL}},
+    },
+    "split_special_tokens": {
+        **ADDED,
+        "tokenizer_config.json": {"split_special_tokens": True, "pad_token": "<a>"},
+    },
+}
+
+
+def write_tokenizer(folder, gpt2_folder, files, settings):
+    for name in ("config.json", *files):
+        shutil.copy(gpt2_folder / name, folder)
+    for name, fields in settings.items():
+        (folder / name).write_text(json.dumps(fields))
+
+
+@pytest.mark.parametrize("files", [["tokenizer.json"], ["vocab.json", "merges.txt"]], ids=["new", "old"])
+@pytest.mark.parametrize("name", SETTINGS)
+def test_tokens_that_settings_add(compare, gpt2_folder, tmp_path, files, name):
+    write_tokenizer(tmp_path, gpt2_folder, files, SETTINGS[name])
+    compare(tmp_path, ["<a> New York<b><pad> Yorkshire at work<|endoftext|> <a><a>"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"added_tokens.json": {"<a>": 50300}}, "<a> the number 50300"),
+        ({"tokenizer_config.json": {"image_token": "<image>"}}, "image_token"),
+    ],
+)
+def test_settings_that_we_cannot_follow_are_named(finetune, gpt2_folder, tmp_path, settings, cause):
+    write_tokenizer(tmp_path, gpt2_folder, ["tokenizer.json"], settings)
+    (tmp_path / "data").write_text("x")
+    result = finetune(
+        "tokenize", "--model", tmp_path, "--data", tmp_path / "data", "-o", tmp_path / "o", check=False
+    )
+    assert result.returncode == 2
+    assert cause in result.stderr

@@ -69,7 +69,9 @@ bool launch_fits(Shape launch, const Design& design) {
   Index traffic_bytes = 0;
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* transfer = std::get_if<Transfer>(&event)) {
-      if (!transfer_fits(*transfer, launch) || !shims[transfer->stream].issue(*transfer)) return false;
+      const int spacing = transfer->operand == Operand::a && design.columns == 8 ? 2 : 1;
+      if (!transfer_fits(*transfer, launch) || !shims[spacing * transfer->stream].issue(*transfer))
+        return false;
       const auto& sizes = transfer->pattern.sizes;
       traffic_bytes += sizes[0] * sizes[1] * sizes[2] * sizes[3] * element_bytes(transfer->operand);
     } else if (!shims[std::get<Wait>(event).stream].await()) {

@@ -38,7 +38,6 @@ void check_event(const ScheduleEvent& event, const json& expected) {
   const auto& [operand, stream, descriptor, pattern] = std::get<Transfer>(event);
   CHECK(expected.at("operand") == to_string(operand));
   CHECK(expected.at("stream") == stream);
-  if (expected.contains("bd")) CHECK(expected.at("bd") == descriptor);
   CHECK(expected.at("offset") == pattern.offset);
   for (std::size_t loop = 0; loop < 4; ++loop) {
     CHECK(expected.at("sizes").at(loop) == pattern.sizes[loop]);

@@ -78,17 +78,20 @@ TEST_CASE("exact and sim cut K where the launches of the manifest's family do") 
   }
 }
 
-TEST_CASE("the identity times row indices is exact on every column count") {
+TEST_CASE("the identity puts every element of B in its place on every column count") {
   Matrix<float> identity(256, 256);
-  Matrix<float> rows(256, 256);
+  Matrix<float> rows(256, 256);  // bf16 holds an index exactly, but not a pair of them
   for (Index i = 0; i < 256; ++i) {
     identity(i, i) = 1;
     for (Index j = 0; j < 256; ++j) rows(i, j) = static_cast<float>(i);
   }
   for (const int columns : {1, 2, 4, 8}) {
-    Matrix<float> c(256, 256);
-    simulated({.device = columns == 8 ? npu2 : npu1, .columns = columns}).gemm(identity, rows, c);
-    CHECK(count_differences(c, rows) == 0);
+    const Context context = simulated({.device = columns == 8 ? npu2 : npu1, .columns = columns});
+    for (const MatrixView<float> indices : {rows.view(), rows.transposed()}) {
+      Matrix<float> c(256, 256);
+      context.gemm(identity, indices, c);
+      CHECK(count_differences(c, indices) == 0);
+    }
   }
 }
 
@@ -122,6 +125,31 @@ TEST_CASE("resident weights follow a refill and a change of plan") {
     for (int use = 0; use < 2; ++use) {
       context.gemm(a, packed, c);
       CHECK(count_differences(c, expected) == 0);
+    }
+  }
+}
+
+TEST_CASE("a packed B gives its own bits under any toolchain and cut and count of rows") {
+  Random random(8);
+  const Design design{.tile = {32, 8, 16}, .columns = 1};
+  for (int trial = 0; trial < 8; ++trial) {
+    const Toolchain toolchain =
+        std::array{Toolchain::whole_array, Toolchain::iron, Toolchain::builtin}[trial % 4 % 3];
+    // Past 1024 columns, N is cut. A listed shape may end in a narrower launch, where other rows get a full
+    // one.
+    const Shape listed{uniform(random, 1, 9), uniform(random, 1, 16), uniform(random, 900, 2200)};
+    const ScratchFolder folder;
+    write_manifest(folder.path(), make_manifest(std::vector<ProblemRequest>{{listed}}, {design, toolchain}));
+    const Context context({.backend = Backend::sim, .manifest = folder.path(), .threads = 1});
+    const Matrix<float> b = gaussian(random, listed.k, listed.n);
+    const PackedMatrix packed = context.pack(b);
+    for (const Index rows : {listed.m, uniform(random, 10, 300), listed.m}) {
+      const Matrix<float> a = gaussian(random, rows, b.rows());
+      Matrix<float> expected(a.rows(), b.cols());
+      Matrix<float> c(a.rows(), b.cols());
+      Context({.backend = Backend::exact, .manifest = folder.path()}).gemm(a, b, expected);
+      context.gemm(a, packed, c);
+      REQUIRE_MESSAGE(count_differences(c, expected) == 0, "trial ", trial, " with ", a.rows(), " rows");
     }
   }
 }

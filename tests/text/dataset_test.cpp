@@ -33,6 +33,38 @@ TEST_CASE_FIXTURE(Data, "a text is one document unless it is split at blank line
         Tokens{eot, 'x', two_line_feeds, eot, '\n', 'y', two_line_feeds, eot});
 }
 
+TEST_CASE_FIXTURE(Data, "a table's column gives the tokens of the same documents in JSON Lines") {
+  const Tokens expected = read("a.jsonl", R"({"text": "x, \"y\"; z\n\nq"})"
+                                          "\n"
+                                          R"({"text": "5\" b"})");
+  const std::string cell = "\"x, \"\"y\"\"; z\n\nq\"";
+  CHECK(read("a.csv", "id,text\n1," + cell + "\n2,\n\n3,5\" b") == expected);
+  CHECK(read("a.CSV", "\ufeff\"text\";\"a,b\"\r\n" + cell + ";0,5\r\n5\" b;1\r\n") == expected);
+  CHECK(read("a.csv", "sep=|\nid| text\n1|" + cell + "\n2|5\" b\n") == expected);
+  CHECK(read("a.tsv", "a,b\tbody\n1\t" + cell + "\n2\t5\" b\n", {.text_column = "body"}) == expected);
+  CHECK(read("a.jsonl", R"({"body": "x"})", {.text_column = "body"}) == Tokens{eot, 'x'});
+  CHECK(read("a.csv", "x,y", {.kind = DataKind::text}) == Tokens{eot, 'x', ',', 'y'});
+}
+
+TEST_CASE_FIXTURE(Data, "a table that would be misread is refused with its line") {
+  CHECK_ERROR(read("a.csv", "id,body\n1,x\n"), "'id', 'body'. Choose one with --text-column");
+  CHECK_ERROR(read("a.csv", "text,text\n1,x\n"), "more than one column");
+  CHECK_ERROR(read("a.csv", "id,text\n1,x\n2,x, y\n"), "line 3: found 3 cells under a header of 2");
+  CHECK_ERROR(read("a.csv", "text\n\"x\ny\n"), "line 2: found a quote that is never closed");
+  CHECK_ERROR(read("a.csv", "text\n\"x\" y\n"), "line 2: found text after a closing quote");
+  CHECK_ERROR(read("a.txt", "x", {.text_column = "body"}), "--data-format csv");
+}
+
+TEST_CASE_FIXTURE(Data, "what only Python calls JSON is refused with its line and its fix") {
+  const std::string good = R"({"text": "x"})"
+                           "\n";
+  for (const char* number : {"NaN", "Infinity", "-Infinity"})
+    CHECK_ERROR(read("a.jsonl", good + R"({"text": "x", "score": )" + number + "}"),
+                "line 2: found NaN or Infinity");
+  for (const char* half : {R"(\ud83d)", R"(\ude00)", R"(\ud83d\u0041)"})
+    CHECK_ERROR(read("a.jsonl", good + R"({"text": ")" + half + "\"}"), "line 2: found a lone surrogate");
+}
+
 TEST_CASE_FIXTURE(Data, "a byte order mark and other line ends change no token") {
   // Long enough, and of an odd period, for blocks to end inside a character and inside a line end.
   std::string clean;
@@ -68,7 +100,7 @@ TEST_CASE_FIXTURE(Data, "each JSON line is a document") {
 TEST_CASE_FIXTURE(Data, "a bad JSON line is named") {
   const std::string start = "{\"text\": \"x\"}\n\n";
   CHECK_ERROR(read("a.jsonl", start + R"({"text": "x)"), "a.jsonl, line 3: found JSON that is invalid");
-  CHECK_ERROR(read("a.jsonl", start + R"({"text": "\ud800"})"), "line 3: found JSON that is invalid");
+  CHECK_ERROR(read("a.jsonl", start + R"({"text": "\ud800"})"), "line 3: found a lone surrogate");
   CHECK_ERROR(read("a.jsonl", start + R"({"body": "x"})"), R"(line 3: found no "text" field)");
   CHECK_ERROR(read("a.jsonl", start + R"({"text": null})"), "of type null");
   CHECK_ERROR(read("a.jsonl", start + R"({"text": 1e999})"), "line 3: found a number");

@@ -24,7 +24,7 @@ target_link_libraries(xdna_gemm_on_test_xrt PRIVATE xdna_gemm_objects xdna_gemm_
 target_include_directories(xdna_gemm_on_test_xrt PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_link_options(xdna_gemm_on_test_xrt INTERFACE ${xdna_gemm_xrt_link_option})
 set_target_properties(xdna_gemm_on_test_xrt PROPERTIES
-  OUTPUT_NAME xdna_gemm SOVERSION ${PROJECT_VERSION_MAJOR} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  OUTPUT_NAME xdna_gemm SOVERSION ${xdna_gemm_soversion} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(xrt_stand_in_panel OBJECT stand_in/panel.cpp)
 xdna_gemm_configure(xrt_stand_in_panel)

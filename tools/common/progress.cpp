@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <condition_variable>
+#include <system_error>
 #include <utility>
 
 #include "tools/common/console.hpp"
@@ -10,8 +11,14 @@
 namespace xdna_gemm::cli {
 
 Progress::Progress(std::string activity, std::FILE* stream, std::chrono::milliseconds quiet_time)
-    : activity_(std::move(activity)),
-      printer_([=, this](const std::stop_token& stop) { print_until(stop, stream, quiet_time); }) {}
+    : activity_(std::move(activity)) {
+  try {
+    printer_ =
+        std::jthread([=, this](const std::stop_token& stop) { print_until(stop, stream, quiet_time); });
+  } catch (
+      const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread to spare, work in silence
+  }
+}
 
 void Progress::set(std::string activity) {
   const std::scoped_lock lock(mutex_);

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "src/base/fail.hpp"
+#include "tools/common/outputs.hpp"
 #include "tools/gemm/commands.hpp"
 #include "tools/gemm/tuning.hpp"
 
@@ -110,6 +111,8 @@ ExitStatus execute(const ManifestCommand& command) {
   const Manifest manifest = make_manifest(chosen_requests(command, command.narrow), options);
   if (command.output_path) {
     const fs::path file = prepare_output(*command.output_path);
+    for (const std::string& target : command.targets)
+      refuse_overwriting(file, {target, fs::path(target) / "config.json"});
     write_manifest(file, manifest);
     if (!command.json) print_summary(manifest, file);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "src/base/fail.hpp"
+#include "tools/common/outputs.hpp"
 #include "tools/gemm/commands.hpp"
 #include "tools/gemm/plan_page.hpp"
 #include "tools/gemm/plan_report.hpp"
@@ -110,6 +111,8 @@ void report_step(const PlanCommand& command) {
 }  // namespace
 
 ExitStatus execute(const PlanCommand& command) {
+  if (command.html_path && command.stream_path)
+    refuse_overwriting(*command.html_path, {*command.stream_path});
   const bool names_model =
       command.target.empty() || std::isalpha(static_cast<unsigned char>(command.target[0])) != 0;
   if (names_model) {

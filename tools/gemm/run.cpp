@@ -1,4 +1,5 @@
 // xdna-gemm run: one product, from .npy files to an .npy file.
+#include "tools/common/outputs.hpp"
 #include "tools/common/progress.hpp"
 #include "tools/gemm/commands.hpp"
 #include "tools/gemm/npy_operands.hpp"
@@ -44,6 +45,9 @@ std::pair<Shape, double> multiply_files(const RunCommand& command, const Context
 
 ExitStatus execute(const RunCommand& command) {
   const Context context = make_context(command.context);
+  // The matrix of --add is left out: naming it as the output accumulates in place.
+  refuse_overwriting(command.output_path, {command.a_path, command.b_path, command.bias_path.value_or(""),
+                                           manifest_file(command.context.manifest)});
   // Finds a bad output path before the work. Dropping the writer leaves nothing behind after a Ctrl-C.
   static_cast<void>(AtomicWriter(command.output_path));
   const auto [shape, seconds] = multiply_files(command, context);

@@ -12,7 +12,7 @@
 namespace gpt2::cli {
 
 ExitStatus execute(const EvalCommand& command) {
-  const xdna_gemm::Context context = make_context(command.context);
+  const xdna_gemm::Context context = open_context(command.context);
   const Config config = read_config(command.model);
   check_batch(command.batch, command.context_tokens, config);
   check_memory(parameter_bytes(config) +

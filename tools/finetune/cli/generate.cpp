@@ -13,7 +13,7 @@ ExitStatus execute(const GenerateCommand& command) {
       temperature < 0 || !std::isfinite(temperature)) {
     fail(ErrorCode::invalid_argument, "--temperature is {}, but must be finite and at least 0", temperature);
   }
-  const xdna_gemm::Context context = make_context(command.context);
+  const xdna_gemm::Context context = open_context(command.context);
   const Config config = read_config(command.model);
   const Tokenizer tokenizer(command.model);
   const std::vector<Token> prompt = encode_prompt(command.prompt, tokenizer, config);

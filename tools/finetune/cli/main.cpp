@@ -54,10 +54,15 @@ struct Group {
 };
 
 void declare(const Group& files, DataFlags& data) {
-  files.required("--data", data.path, "FILE", "UTF-8 text, JSON Lines with a text field, or llm.c tokens");
+  files.required("--data", data.path, "FILE", "UTF-8 text, JSON Lines, CSV or llm.c tokens; or a pipe");
   files.choice("--data-format", data.options.kind,
-               {{"text", DataKind::text}, {"jsonl", DataKind::json_lines}, {"tokens", DataKind::tokens}},
+               {{"text", DataKind::text},
+                {"jsonl", DataKind::json_lines},
+                {"csv", DataKind::table},
+                {"tokens", DataKind::tokens}},
                "By default the file's extension decides");
+  files.value("--text-column", data.options.text_column, "NAME",
+              "The column or field that holds the documents; by default text");
   files.flag("--split-blank-lines", data.options.split_blank_lines,
              "End a document at each blank line of a text");
 }
@@ -89,7 +94,9 @@ void declare(CLI::App& app, TrainCommand& command) {
   files.count("--save-every", command.save_every_steps, 1,
               "Steps between saves; by default ten minutes' worth");
   CLI::Option* const resume = files.flag("--resume", command.resume, "Go on from the checkpoint in --out");
-  files.flag("--overwrite", command.overwrite, "Replace an unfinished run or another model in --out")
+  files
+      .flag("--overwrite", command.overwrite,
+            "Replace the run in --out at once, and rename others' files that are in the way")
       ->excludes(resume);
   declare({app, "Training"}, command.settings);
   const Group samples{app, "Samples"};

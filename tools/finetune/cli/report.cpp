@@ -28,6 +28,7 @@ Json as_json(const BeforeAndAfter<T>& pair) {
 Json with_backend(Json fields, const xdna_gemm::Context& context) {
   fields["backend"] = to_string(context.backend());
   fields["format"] = to_string(context.design().format);
+  fields["cpu_target"] = rows::target();
   fields["threads"] = context.threads();
   for (const xdna_gemm::FamilyUse& use : context.families_used()) fields["families"][use.name] = use.products;
   return fields;

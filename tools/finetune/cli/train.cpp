@@ -3,6 +3,7 @@
 #include "cli/console.hpp"
 #include "cli/report.hpp"
 #include "cli/stop_signals.hpp"
+#include "tools/common/outputs.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss_curve.hpp"
 #include "train/memory.hpp"
@@ -16,10 +17,13 @@ namespace gpt2::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using xdna_gemm::cli::refuse_overwriting;
 
 constexpr double default_save_interval_seconds = 600;
 
 bool may_proceed() { return StopSignals::received() == 0; }
+
+void warn(std::string_view cause) { note(fmt::format("xdna-finetune: warning: {}", cause)); }
 
 Config checked_config(const TrainCommand& command) {
   const Config config = read_config(command.model);
@@ -34,9 +38,11 @@ class Run {
   explicit Run(const TrainCommand& command) : command_(command) {
     if (command.log) {
       refuse_overwriting(*command.log, model_files(command.model));
-      refuse_overwriting(*command.log, {command.data.path});
+      refuse_overwriting(*command.log,
+                         {command.data.path, xdna_gemm::cli::manifest_file(command.context.manifest)});
       refuse_overwriting(*command.log, out_.files());
     }
+    if (!command.overwrite) check_out();
   }
 
   ExitStatus execute() {
@@ -45,8 +51,7 @@ class Run {
     if (may_proceed()) report_.sample.after = sample(weights, "After");
     print_training(report_, context_, command_.json);
     if (report_.finished) return ExitStatus::done;
-    note(fmt::format("Stopped after step {} of {}: repeat the command with --resume to go on",
-                     report_.steps_done, settings_.steps));
+    note(describe_stop());
     return static_cast<ExitStatus>(128 + StopSignals::received());
   }
 
@@ -58,12 +63,42 @@ class Run {
  private:
   bool resumes() const { return command_.resume && fs::exists(out_.checkpoint()); }
 
+  void check_out() const {
+    if (resumes()) {
+      const Checkpoint readable(out_.checkpoint());  // so that damage is named as such
+    } else {
+      out_.check_no_unfinished_run();
+    }
+    out_.check_no_foreign_files();
+    if (command_.resume && !resumes() && out_.holds_own_model()) {
+      fail(ErrorCode::invalid_argument,
+           "cannot resume: {0} holds a model but no checkpoint, which a short run keeps only with "
+           "--save-every. "
+           "To train it further, give --model {0} and another --out; to start again, drop --resume",
+           command_.out.string());
+    }
+  }
+
+  std::string describe_stop() const {
+    if (report_.steps_done == 0) return "Stopped before the first step: nothing was saved";
+    return fmt::format("Stopped after step {} of {}: repeat the command with --resume to go on{}",
+                       report_.steps_done, settings_.steps,
+                       keeps_old_model_ ? ". The finished model stays in place until then" : "");
+  }
+
+  Parameters load_initial_weights() {
+    Parameters weights = load_weights(command_.model);
+    identity_ = identify_run(weights, settings_, context_.design(), tokens_);
+    return weights;
+  }
+
   TrainingState resumed_state() {
     const Checkpoint checkpoint(out_.checkpoint());
     if (checkpoint.steps_done() > settings_.steps) {
       fail(ErrorCode::invalid_argument, "{} is at step {}, which is past --steps {}",
            out_.checkpoint().string(), checkpoint.steps_done(), settings_.steps);
     }
+    load_initial_weights();  // for their fingerprint
     TrainingState state = checkpoint.load(config_, identity_);
     saved_steps_ = state.steps_done();
     note(fmt::format("Resuming after step {}", state.steps_done()));
@@ -71,15 +106,14 @@ class Run {
   }
 
   TrainingState fresh_state() {
-    if (!command_.overwrite) out_.check_replaceable();
     if (command_.resume) note(fmt::format("{} has no checkpoint: starting at step 1", command_.out.string()));
-    Parameters weights = load_weights(command_.model);
+    Parameters weights = load_initial_weights();
     report_.sample.before = sample(weights, "Before");
     return TrainingState(std::move(weights));
   }
 
   Parameters train(TrainingState state) {
-    if (command_.log) log_.emplace(*command_.log, state.history);
+    if (command_.log) log_.emplace(*command_.log, state.history, warn);
     Trainer trainer(state, batches_, settings_, context_);
     const StopSignals signals;
     note(fmt::format(
@@ -98,8 +132,7 @@ class Run {
     }
     report_.steps_done = state.steps_done();
     report_.finished = state.steps_done() == settings_.steps;
-    // A checkpoint is three times the model's size, which a short run that is complete can do without.
-    save(state, !report_.finished || saved_steps_ || command_.save_every_steps || command_.resume);
+    if (state.steps_done() > 0) save_at_end(state);
     if (!state.history.empty()) report_.last_loss = state.history.back().loss;
     return std::move(state.weights);
   }
@@ -108,7 +141,7 @@ class Run {
     ProgressLine progress;
     trainer.model().profile = {};
     while (state.steps_done() < settings_.steps && trainer.compute_gradients(may_proceed)) {
-      if (save_is_due(state.steps_done())) save(state, true);
+      if (save_is_due(state.steps_done())) save_on_the_way(state);
       const StepRecord record = trainer.update();
       if (log_) log_->append(record);
 
@@ -128,19 +161,56 @@ class Run {
     return since_saved_.seconds() >= default_save_interval_seconds;
   }
 
-  // The checkpoint goes first: a resume can make the model again from it.
-  void save(const TrainingState& state, bool with_checkpoint) {
-    const Stopwatch watch;
-    if (!may_proceed()) note("Saving before stopping");
-    if (with_checkpoint) {
-      save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps);
-      saved_steps_ = state.steps_done();
+  // The disk may have room again by the next one.
+  void save_on_the_way(const TrainingState& state) {
+    try {
+      timed_save([&] {
+        save_state(state);
+        save_model(state);
+      });
+    } catch (const xdna_gemm::Error& error) {
+      if (error.code() != ErrorCode::io) throw;
+      warn(fmt::format("{}; training goes on, and {}", error.what(), describe_checkpoint()));
     }
-    out_.save_model(state.weights);
-    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history));
-    if (!with_checkpoint) fs::remove(out_.checkpoint());  // an earlier run's
-    report_.saving_seconds += watch.seconds();
+  }
+
+  // The checkpoint goes first: a resume can make the model again from it. It is three times the model's size,
+  // which a short run that is complete can do without.
+  void save_at_end(const TrainingState& state) {
+    if (!may_proceed()) note("Saving before stopping");
+    const bool with_checkpoint =
+        !report_.finished || saved_steps_ || command_.save_every_steps || command_.resume;
+    timed_save([&] {
+      try {
+        if (with_checkpoint) save_state(state);
+      } catch (const xdna_gemm::Error& error) {
+        warn(fmt::format("{}; trying to save the model alone", error.what()));
+        save_model(state);
+        throw;
+      }
+      save_model(state);
+      if (!with_checkpoint) fs::remove(out_.checkpoint());  // an earlier run's
+    });
+  }
+
+  void timed_save(const std::function<void()>& save) {
     since_saved_ = {};
+    for (const fs::path& path : out_.set_foreign_files_aside())
+      note(fmt::format("Kept a file that was in the way as {}", path.string()));
+    save();
+    report_.saving_seconds += std::exchange(since_saved_, {}).seconds();
+  }
+
+  void save_state(const TrainingState& state) {
+    save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps);
+    saved_steps_ = state.steps_done();
+  }
+
+  void save_model(const TrainingState& state) const {
+    const bool finished = state.steps_done() == settings_.steps;
+    if (keeps_old_model_ && !finished) return;
+    out_.save_model(state.weights, finished);
+    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history));
   }
 
   std::optional<double> validate(Trainer& trainer) const {
@@ -169,15 +239,17 @@ class Run {
   // Cheap checks come first, and nothing is created until the inputs have been read.
   const TrainCommand& command_;
   const Settings& settings_ = command_.settings;
-  const xdna_gemm::Context context_ = make_context(command_.context);
+  const xdna_gemm::Context context_ = open_context(command_.context);
   const Config config_ = checked_config(command_);
   const Tokenizer tokenizer_{command_.model};
   const std::vector<Token> prompt_ = encode_prompt(command_.prompt, tokenizer_, config_);
   const std::vector<Token> tokens_ = command_.data.read_for(config_, tokenizer_);
   Batches batches_{tokens_, settings_, command_.data.path.string()};
-  const RunIdentity identity_ = identify_run(config_, settings_, context_.design().format, tokens_);
   const OutputFolder out_{command_.out, command_.model, command_.data.path};
+  const bool keeps_old_model_ =
+      !command_.overwrite && out_.holds_finished_model();  // until this run finishes
 
+  RunIdentity identity_;
   std::optional<StepLog> log_;
   std::optional<Index> saved_steps_;
   Stopwatch since_saved_;

@@ -1,22 +1,9 @@
 #include "model/parameters.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <new>
 
 namespace gpt2 {
 namespace {
-
-// The optimiser and the GEMMs sweep gigabytes of these, which small pages would slow with TLB misses.
-float* allocate_zeros(std::size_t count) {
-  constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge_page_bytes, count * sizeof(float)) != 0) throw std::bad_alloc();
-  madvise(memory, count * sizeof(float), MADV_HUGEPAGE);
-  std::fill_n(static_cast<float*>(memory), count, 0.0F);
-  return static_cast<float*>(memory);
-}
 
 // Cuts tensors off the front of an array, and lists them by name.
 struct Carver {
@@ -58,10 +45,10 @@ Index Parameters::count(const Config& config) {
   return (config.padded_vocabulary() + config.positions) * c + config.layers * (attention + mlp) + 2 * c;
 }
 
-Parameters::Parameters(const Config& config)
-    : config_(config), size_(count(config)), values_(allocate_zeros(size_)) {
+Parameters::Parameters(const Config& config) : config_(config), size_(count(config)) {
+  std::fill_n(values_.reserve<float>(count(config)), size_, 0.0F);
   const Index c = config.channels;
-  Carver carver{values_.get(), tensors_};
+  Carver carver{values_.data<float>(), tensors_};
   token_embedding = carver.embedding("wte", config.vocabulary, config.padded_vocabulary(), c);
   position_embedding = carver.embedding("wpe", config.positions, config.positions, c);
   for (Index layer = 0; layer < config.layers; ++layer) {

@@ -2,13 +2,12 @@
 // moments.
 #pragma once
 
-#include <cstdlib>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "model/config.hpp"
+#include "src/runtime/buffer.hpp"
 
 namespace gpt2 {
 
@@ -51,8 +50,8 @@ class Parameters {
   const std::vector<NamedTensor>& tensors() const { return tensors_; }
 
   // Every tensor, and padding that stays zero.
-  std::span<float> values() { return {values_.get(), size_}; }
-  std::span<const float> values() const { return {values_.get(), size_}; }
+  std::span<float> values() { return {values_.data<float>(), size_}; }
+  std::span<const float> values() const { return {values_.data<float>(), size_}; }
 
   MatrixView<float> token_embedding;     // [padded vocabulary, channels]; also the logits' weight
   MatrixView<float> position_embedding;  // [positions, channels]
@@ -60,13 +59,9 @@ class Parameters {
   Norm final_norm;
 
  private:
-  struct Free {
-    void operator()(float* memory) const { std::free(memory); }
-  };
-
   Config config_;
   std::size_t size_;
-  std::unique_ptr<float, Free> values_;
+  xdna_gemm::Buffer values_;
   std::vector<NamedTensor> tensors_;
 };
 

@@ -170,6 +170,8 @@ bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_mom
   return hn::AllFalse(tag, hn::IsNaN(poison));
 }
 
+const char* target() { return hwy::TargetName(HWY_TARGET); }
+
 }  // namespace gpt2::rows::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -185,6 +187,16 @@ HWY_EXPORT(add);
 HWY_EXPORT(add_product);
 HWY_EXPORT(sum_of_squares);
 HWY_EXPORT(adamw);
+HWY_EXPORT(target);
+
+void use_target(std::string_view name) {
+  for (std::int64_t bits = HWY_TARGETS; bits != 0; bits &= bits - 1) {
+    const std::int64_t bit = bits & -bits;
+    if (name == hwy::TargetName(bit)) hwy::GetChosenTarget().Update(bit);
+  }
+}
+
+const char* target() { return HWY_DYNAMIC_DISPATCH(target)(); }
 
 float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y) {
   return HWY_DYNAMIC_DISPATCH(layer_norm)(x, gain, bias, epsilon, standardised, y);

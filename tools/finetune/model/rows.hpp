@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "common.hpp"
 
@@ -9,6 +10,11 @@ namespace gpt2::rows {
 
 using In = std::span<const float>;
 using Out = std::span<float>;
+
+// Chooses the instruction set for the whole process, by one of xdna_gemm::cpu_targets(). Until then it is the
+// best.
+void use_target(std::string_view name);
+const char* target();
 
 // Returns 1 / sqrt(variance + epsilon).
 float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y);

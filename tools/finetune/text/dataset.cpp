@@ -5,6 +5,7 @@
 #include <string>
 
 #include "text/json_lines.hpp"
+#include "text/table.hpp"
 #include "text/text_file.hpp"
 #include "text/token_file.hpp"
 #include "xdna_gemm/file.hpp"
@@ -33,10 +34,16 @@ class ProgressReporter {
   std::uint64_t next_bytes_ = interval_bytes;
 };
 
-DataKind kind_of(const std::filesystem::path& file) {
-  std::string extension = file.extension().string();
+DataKind kind_of(const InputFile& file) {
+  std::string extension = file.path().extension().string();
   std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return DataKind::json_lines;
+  if (extension == ".csv" || extension == ".tsv") return DataKind::table;
+  if (std::filesystem::is_fifo(file.path()) && file.size_bytes() > 2 && file.read(0, 2) == "{\"") {
+    fail(ErrorCode::invalid_argument,
+         "{} looks like JSON Lines, but has no extension to say so: add --data-format jsonl, or text",
+         file.path().string());
+  }
   return extension == ".bin" ? DataKind::tokens : DataKind::text;
 }
 
@@ -52,10 +59,13 @@ std::vector<Token> encode_file(const InputFile& file, DataKind kind, const Token
         text, tokens, [&](std::size_t done_bytes) { progress.reach(piece.offset_bytes + done_bytes); });
   };
 
-  if (kind == DataKind::json_lines) {
+  const std::string column = options.text_column.value_or("text");
+  if (kind == DataKind::table) {
+    for_each_cell(file, column, add_text);
+  } else if (kind == DataKind::json_lines) {
     for_each_piece(file, {"\n"}, [&](const TextPiece& line) {
       const bool blank = line.text.find_first_not_of(" \t\n") == std::string_view::npos;
-      if (!blank) add_text(text_field(file.path(), line), line);
+      if (!blank) add_text(text_field(file.path(), line, column), line);
     });
   } else {
     for_each_piece(file, {options.split_blank_lines ? "\n\n" : "", tokenizer.may_cut_between_words()},
@@ -65,16 +75,24 @@ std::vector<Token> encode_file(const InputFile& file, DataKind kind, const Token
   return tokens;
 }
 
+InputFile open_data(const std::filesystem::path& file) try {
+  return InputFile::file_or_pipe(file, max_data_file_bytes);
+} catch (const xdna_gemm::Error& error) {
+  if (error.code() != ErrorCode::bad_file) throw;
+  fail(ErrorCode::invalid_argument, "{} is too large: the limit for data is {} bytes. Train on a part of it",
+       file.string(), max_data_file_bytes);
+}
+
 }  // namespace
 
 std::vector<Token> read_tokens(const std::filesystem::path& file, const Tokenizer& tokenizer,
                                const DataOptions& options) {
-  const InputFile input(file);
-  if (input.size_bytes() > max_data_file_bytes) {
-    fail(ErrorCode::invalid_argument, "{} has {} bytes, and the limit for data is {}. Train on a part of it",
-         file.string(), input.size_bytes(), max_data_file_bytes);
+  const InputFile input = open_data(file);
+  const DataKind kind = options.kind == DataKind::by_extension ? kind_of(input) : options.kind;
+  if (options.text_column && kind != DataKind::table && kind != DataKind::json_lines) {
+    fail(ErrorCode::invalid_argument,
+         "--text-column needs a table or JSON Lines: add --data-format csv or jsonl for {}", file.string());
   }
-  const DataKind kind = options.kind == DataKind::by_extension ? kind_of(file) : options.kind;
   ProgressReporter progress(options, input.size_bytes());
   const auto reach = [&](std::uint64_t done_bytes) { progress.reach(done_bytes); };
   std::vector<Token> tokens = kind == DataKind::tokens

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "common.hpp"
@@ -12,9 +14,10 @@
 namespace gpt2 {
 
 enum class DataKind {
-  by_extension,  // .jsonl, .ndjson and .json are JSON Lines, .bin is a token file, and the rest is text
+  by_extension,  // see docs/training-data.md
   text,          // UTF-8
-  json_lines,    // one object a line, whose "text" is a document
+  json_lines,    // one object a line, one of whose fields is a document
+  table,         // CSV or TSV with a header, one of whose columns holds the documents
   tokens,        // llm.c's token file
 };
 
@@ -22,6 +25,7 @@ struct DataOptions {
   // For text: a document ends after each "\n\n", as in llm.c. Otherwise the file is one document.
   bool split_blank_lines = false;
   DataKind kind = DataKind::by_extension;
+  std::optional<std::string> text_column;  // a table's column or an object's field; by default "text"
   // Called about once a megabyte, and last with equal arguments. It may throw, to stop the reading.
   std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)> progress = nullptr;
 };

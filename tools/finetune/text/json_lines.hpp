@@ -8,7 +8,7 @@
 
 namespace gpt2 {
 
-// The "text" of one line. Its other fields are never held.
-std::string text_field(const std::filesystem::path& file, const TextPiece& line);
+// The string that one line has under `name`. Its other fields are never held.
+std::string text_field(const std::filesystem::path& file, const TextPiece& line, const std::string& name);
 
 }  // namespace gpt2

@@ -14,8 +14,9 @@ namespace {
 // Finds added tokens: the leftmost, and of those the longest.
 class AddedTokenFinder {
  public:
-  AddedTokenFinder(const std::vector<AddedToken>& added, bool normalized) {
-    for (const AddedToken& token : added) {
+  AddedTokenFinder(const Vocabulary& vocabulary, bool normalized)
+      : skips_special_(vocabulary.splits_special) {
+    for (const AddedToken& token : vocabulary.added) {
       if (token.normalized == normalized)
         by_first_byte_[static_cast<unsigned char>(token.text[0])].push_back(token);
     }
@@ -27,14 +28,15 @@ class AddedTokenFinder {
   // Appends the added tokens, and in between hands the rest of the text to `encode_rest`.
   void split(std::string_view text, std::vector<Token>& tokens, const auto& encode_rest) const {
     for (std::size_t at = 0; at < text.size();) {
-      if (const AddedToken* added = match(text.substr(at))) {
-        encode_rest(text.substr(0, at));
-        tokens.push_back(added->token);
-        text.remove_prefix(at + added->text.size());
-        at = 0;
-      } else {
-        ++at;
+      const AddedToken* const added = match(text.substr(at));
+      if (added == nullptr || (added->special && skips_special_)) {
+        at += added == nullptr ? 1 : added->text.size();
+        continue;
       }
+      encode_rest(text.substr(0, at));
+      tokens.push_back(added->token);
+      text.remove_prefix(at + added->text.size());
+      at = 0;
     }
     encode_rest(text);
   }
@@ -47,6 +49,7 @@ class AddedTokenFinder {
     return nullptr;
   }
 
+  bool skips_special_;
   std::array<std::vector<AddedToken>, 256> by_first_byte_;
 };
 
@@ -67,8 +70,8 @@ struct Tokenizer::Tables {
 
   Vocabulary vocabulary;
   MergeTable merges{vocabulary.merges};
-  AddedTokenFinder first_added{vocabulary.added, false};
-  AddedTokenFinder second_added{vocabulary.added, true};
+  AddedTokenFinder first_added{vocabulary, false};
+  AddedTokenFinder second_added{vocabulary, true};
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& model_folder)

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "src/io/parse_json.hpp"
 #include "text/byte_alphabet.hpp"
-#include "text/json_file.hpp"
+#include "text/special_tokens.hpp"
 #include "text/text_file.hpp"
 #include "xdna_gemm/file.hpp"
 
@@ -68,10 +69,10 @@ class VocabularyReader {
 
   json open_json(const char* name) {
     file_ = folder_ / name;
-    return read_json_object(file_, max_tokenizer_file_bytes);
+    return xdna_gemm::read_json_object(file_, max_tokenizer_file_bytes);
   }
 
-  [[noreturn]] void malformed(std::string_view cause) const { fail_damaged(file_, cause); }
+  [[noreturn]] void malformed(std::string_view cause) const { xdna_gemm::fail_damaged(file_, cause); }
 
   [[noreturn]] void refuse(std::string_view part, const json& value) const {
     fail(ErrorCode::unsupported, "{}: {} is {}, but only GPT-2's byte-level BPE is supported", file_.string(),
@@ -118,37 +119,74 @@ class VocabularyReader {
       const std::string pair(line.text.substr(0, line.text.find_last_not_of(" \n") + 1));
       if (!pair.empty() && !pair.starts_with("#version")) add_merge(pair);
     });
-    if (has("added_tokens.json")) {
-      const json tokens = open_json("added_tokens.json");
-      for (const auto& [text, id] : tokens.items()) add_token({{"content", text}}, id);
+  }
+
+  // As in Transformers, a config that lists the added tokens hides the two older files.
+  void read_settings() {
+    json settings = has("tokenizer_config.json") ? open_json("tokenizer_config.json") : json::object();
+    refuse_options(settings, {"add_prefix_space"});
+    vocabulary_.splits_special = is_set(field(settings, "split_special_tokens"));
+    const bool lists_added = settings.contains("added_tokens_decoder");
+    for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
+      add_token(token, json::parse(id.substr(0, max_id_digits)));
+    if (!lists_added && has("special_tokens_map.json")) settings.update(open_json("special_tokens_map.json"));
+    const SpecialTokens special = list_special_tokens(settings);
+    if (!lists_added && has("added_tokens.json")) read_added_tokens_json(special);
+    check_numbered_in_order();
+    check_has(special.end_of_text);
+    add_special_tokens(special);
+    vocabulary_.end_of_text = added_.at(special.end_of_text).token;
+  }
+
+  void read_added_tokens_json(const SpecialTokens& special) {
+    const json tokens = open_json("added_tokens.json");
+    for (const auto& [text, id] : tokens.items()) {
+      const bool is_special = std::ranges::count(special.tokens, text, &SpecialToken::text) > 0;
+      if (!added_.contains(text)) add_token({{"content", text}, {"special", is_special}}, id);
     }
   }
 
-  void read_settings() {
-    std::map<std::string, std::string> special{{"eos_token", "<|endoftext|>"}};
-    for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
-      if (!has(name)) continue;
-      const json settings = open_json(name);
-      refuse_options(settings, {"add_prefix_space"});
-      for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
-        add_token(token, json::parse(id.substr(0, max_id_digits)));
-      for (const char* role : {"bos_token", "eos_token", "pad_token", "unk_token"}) {
-        const json& token = field(settings, role);
-        if (is_set(token))
-          special[role] = (token.is_object() ? token.at("content") : token).get<std::string>();
+  // Transformers ignores the numbers that the files give, and counts on from the vocabulary.
+  void check_numbered_in_order() const {
+    const std::vector<std::string>& table = vocabulary_.bytes_of_token;
+    for (const auto& [text, token] : added_) {
+      const auto known = ids_.find(text);
+      if (known != ids_.end() ? known->second == token.token
+                              : token.token > 0 && !table[token.token - 1].empty())
+        continue;
+      fail(ErrorCode::unsupported,
+           "the tokenizer in {} gives its added token {:.80} the number {}, which Transformers would change. "
+           "Load it "
+           "there and save it again",
+           folder_.string(), text, token.token);
+    }
+  }
+
+  void add_special_tokens(const SpecialTokens& special) {
+    for (const SpecialToken& token : special.tokens) {
+      if (const auto added = added_.find(token.text); added != added_.end()) {
+        added->second.special |= token.has_role;
+      } else if (const auto known = ids_.find(token.text); known != ids_.end()) {
+        add_token(token.fields, static_cast<std::uint64_t>(known->second));
+      } else if (token.has_known_place) {
+        add_token(token.fields, vocabulary_.bytes_of_token.size());
+      } else {
+        fail(ErrorCode::unsupported,
+             "the tokenizer in {} gives no number to its {}, {:.80}. Load it in Transformers and save it "
+             "again",
+             folder_.string(), token.key, token.text);
       }
     }
-    for (const auto& [role, text] : special) {
-      if (!added_.contains(text) && ids_.contains(text)) added_[text] = {text, ids_[text], false};
-    }
-    const std::string& end_of_text = special["eos_token"];
-    if (!added_.contains(end_of_text)) {
+  }
+
+  // Transformers would add it, but the model would have no embedding for it.
+  void check_has(const std::string& end_of_text) const {
+    if (!added_.contains(end_of_text) && !ids_.contains(end_of_text)) {
       fail(ErrorCode::unsupported,
            "the tokenizer in {} lacks the end-of-text token {}. Name its own as eos_token in "
            "tokenizer_config.json",
            folder_.string(), end_of_text);
     }
-    vocabulary_.end_of_text = added_[end_of_text].token;
   }
 
   void read_tokens(const json& ids) {
@@ -179,7 +217,8 @@ class VocabularyReader {
     const auto text = token.at("content").get<std::string>();
     if (text.empty()) malformed("an added token is empty");
     refuse_options(token, {"lstrip", "rstrip", "single_word"});
-    added_[text] = {text, define(id, text), token.value("normalized", true)};
+    const bool special = token.value("special", false);
+    added_[text] = {text, define(id, text), token.value("normalized", !special), special};
   }
 
   void add_merge(const std::string& pair) {

@@ -21,6 +21,7 @@ struct AddedToken {
   std::string text;
   Token token;
   bool normalized;  // Hugging Face looks for these only in what the others leave
+  bool special = false;
 };
 
 struct Vocabulary {
@@ -28,6 +29,7 @@ struct Vocabulary {
   std::array<Token, 256> token_of_byte{};
   std::vector<Merge> merges;  // the earlier is applied first
   std::vector<AddedToken> added;
+  bool splits_special = false;  // a special token that is spelled out stays ordinary text
   Token end_of_text = 0;
 };
 

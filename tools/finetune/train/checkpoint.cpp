@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "train/random.hpp"
+#include "train/fingerprint.hpp"
 #include "train/tensors.hpp"
 
 namespace gpt2 {
@@ -15,16 +15,14 @@ constexpr const char* version = "1";
 constexpr const char* history_name = "history";
 constexpr Index history_columns = 3;
 
+// Checkpoints of release 0.1 lack these, and resume without the check.
+constexpr const char* weights_key = "--model (its weights)";
+constexpr const char* rounding_key = "--rounding";
+
 constexpr std::pair<const char*, Parameters TrainingState::*> sections[] = {
     {"weights.", &TrainingState::weights},
     {"first_moments.", &TrainingState::first_moments},
     {"second_moments.", &TrainingState::second_moments}};
-
-std::uint64_t fingerprint(std::span<const Token> tokens) {
-  std::uint64_t hash = tokens.size();
-  for (const Token token : tokens) hash = scramble(hash + token);
-  return hash;
-}
 
 std::string describe_decay(const Settings& settings) {
   if (settings.decay == Decay::none) return "none";
@@ -34,15 +32,19 @@ std::string describe_decay(const Settings& settings) {
 
 }  // namespace
 
-RunIdentity identify_run(const Config& config, const Settings& settings, xdna_gemm::Format format,
+RunIdentity identify_run(const Parameters& initial, const Settings& settings, const xdna_gemm::Design& design,
                          std::span<const Token> tokens) {
   using fmt::to_string;
+  const Config& config = initial.config();
   return {
       {"--model", fmt::format("{} layers, {} heads, widths {} and {}, {} tokens, {} positions, epsilon {}",
                               config.layers, config.heads, config.channels, config.mlp_channels,
                               config.vocabulary, config.positions, config.layer_norm_epsilon)},
-      {"--data", fmt::format("{} tokens with the fingerprint {:016x}", tokens.size(), fingerprint(tokens))},
-      {"--format", std::string(xdna_gemm::to_string(format))},
+      {weights_key, "the fingerprint " + fingerprint(std::as_bytes(initial.values()))},
+      {"--data",
+       fmt::format("{} tokens with the fingerprint {}", tokens.size(), fingerprint_of_tokens(tokens))},
+      {"--format", std::string(xdna_gemm::to_string(design.format))},
+      {rounding_key, std::string(xdna_gemm::to_string(design.rounding))},
       {"--batch", to_string(settings.batch)},
       {"--context", to_string(settings.context)},
       {"--accumulate", to_string(settings.accumulate)},
@@ -92,7 +94,8 @@ Checkpoint::Checkpoint(const std::filesystem::path& file) : file_(file) {
 
 TrainingState Checkpoint::load(const Config& config, const RunIdentity& identity) const {
   for (const auto& [option, value] : identity) {
-    if (field(option) == value) continue;
+    const bool may_be_absent = option == weights_key || option == rounding_key;
+    if ((may_be_absent && !file_.metadata().contains(option)) || field(option) == value) continue;
     fail(ErrorCode::invalid_argument,
          "cannot resume from {}: {} was {:.200}, and is now {}; repeat the first command, with --resume",
          file_.path().string(), option, field(option), value);

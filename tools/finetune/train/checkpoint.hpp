@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "train/trainer.hpp"
-#include "xdna_gemm/format.hpp"
+#include "xdna_gemm/design.hpp"
 #include "xdna_gemm/safetensors.hpp"
 
 namespace gpt2 {
@@ -12,7 +12,7 @@ namespace gpt2 {
 // What must stay the same for a resumed run to match an unbroken one, by the option that sets it.
 using RunIdentity = xdna_gemm::TensorMetadata;
 
-RunIdentity identify_run(const Config& config, const Settings& settings, xdna_gemm::Format format,
+RunIdentity identify_run(const Parameters& initial, const Settings& settings, const xdna_gemm::Design& design,
                          std::span<const Token> tokens);
 
 void save_checkpoint(const std::filesystem::path& file, const TrainingState& state,

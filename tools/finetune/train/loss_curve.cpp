@@ -6,6 +6,10 @@
 namespace gpt2 {
 namespace {
 
+constexpr std::string_view svg_start =
+    R"(<svg xmlns="http://www.w3.org/2000/svg" width="720" height="400" viewBox="0 0 720 400" )"
+    R"(font-family="sans-serif" font-size="12"><rect width="720" height="400" fill="#fff"/>)";
+
 constexpr Index max_curve_points = 400;
 
 // Maps a range of values, which must not be empty, to pixels.
@@ -86,11 +90,9 @@ std::string curve_body(std::span<const StepRecord> history) {
 }  // namespace
 
 std::string loss_curve_svg(std::span<const StepRecord> history) {
-  return fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="720" height="400" viewBox="0 0 720 400" )"
-      R"(font-family="sans-serif" font-size="12"><rect width="720" height="400" fill="#fff"/>{}</svg>)"
-      "\n",
-      curve_body(history));
+  return fmt::format("{}{}</svg>\n", svg_start, curve_body(history));
 }
+
+bool is_loss_curve(std::string_view text) { return text.starts_with(svg_start); }
 
 }  // namespace gpt2

@@ -1,9 +1,6 @@
 #include "train/model_config.hpp"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
-#include "text/json_file.hpp"
+#include "src/io/gpt2_config.hpp"
 #include "train/memory.hpp"
 
 namespace gpt2 {
@@ -16,35 +13,11 @@ using nlohmann::json;
 constexpr Index max_layers = 1 << 10;
 constexpr Index max_dimension = 1 << 22;
 
-// A key that is absent or null has Transformers' default.
-struct ConfigFile {
-  fs::path path;
-  json fields = read_json_object(path, max_config_bytes);
+xdna_gemm::Gpt2ConfigFile open_config(const fs::path& folder) {
+  return {folder / config_name, max_config_bytes, "use a GPT-2"};
+}
 
-  bool has(const char* key) const { return fields.contains(key) && !fields[key].is_null(); }
-
-  [[noreturn]] void refuse(const char* key, std::string_view expected) const {
-    fail(ErrorCode::bad_file, "{} has {} = {:.80}, but this program needs {}", path.string(), key,
-         fields.value(key, json()).dump(), expected);
-  }
-
-  void require(const char* key, const std::vector<json>& supported) const {
-    if (has(key) && std::ranges::count(supported, fields[key]) == 0) refuse(key, supported.front().dump());
-  }
-
-  Index size(const char* key, Index fallback, Index most = max_dimension) const {
-    if (!has(key)) return fallback;
-    const json& value = fields[key];
-    if (!value.is_number_unsigned() || value.get<Index>() < 1 || value.get<Index>() > most) {
-      refuse(key, fmt::format("a whole number from 1 to {}", most));
-    }
-    return value.get<Index>();
-  }
-};
-
-void check_architecture(const ConfigFile& file) {
-  if (!file.has("model_type")) file.refuse("model_type", "\"gpt2\"");
-  file.require("model_type", {"gpt2"});
+void check_architecture(const xdna_gemm::Gpt2ConfigFile& file) {
   file.require("architectures", {json::array({"GPT2LMHeadModel"}), json::array({"GPT2Model"})});
   file.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});  // one formula
   file.require("tie_word_embeddings", {true});
@@ -63,31 +36,31 @@ Config read_config(const fs::path& folder) {
          "{} is not a folder: give one that holds config.json, as `hf download --local-dir` makes",
          folder.string());
   }
-  const ConfigFile file{folder / config_name};
+  const xdna_gemm::Gpt2ConfigFile file = open_config(folder);
   check_architecture(file);
 
-  // Transformers also takes its generic name for each size, and prefers it.
-  Config config;
-  config.layers = file.size("num_hidden_layers", file.size("n_layer", config.layers, max_layers), max_layers);
-  config.heads = file.size("num_attention_heads", file.size("n_head", config.heads));
-  config.channels = file.size("hidden_size", file.size("n_embd", config.channels));
-  config.positions = file.size("max_position_embeddings", file.size("n_positions", config.positions));
-  config.mlp_channels = file.size("n_inner", 4 * config.channels);
-  config.vocabulary = file.size("vocab_size", config.vocabulary);
+  const xdna_gemm::Gpt2Shape shape = file.shape(max_layers, max_dimension);
+  const auto size = [&](const char* key, Index fallback) { return file.size(key, fallback, max_dimension); };
+  Config config{.layers = shape.layers,
+                .heads = size("num_attention_heads", size("n_head", Config{}.heads)),
+                .channels = shape.channels,
+                .mlp_channels = shape.mlp_channels != 0 ? shape.mlp_channels : 4 * shape.channels,
+                .vocabulary = shape.vocabulary,
+                .positions = size("max_position_embeddings", size("n_positions", Config{}.positions))};
   if (config.channels % config.heads != 0) {
     file.refuse("n_head", fmt::format("a divisor of n_embd, which is {}", config.channels));
   }
   if (const char* key = "layer_norm_epsilon"; file.has(key)) {
-    const double epsilon = file.fields[key].is_number() ? file.fields[key].get<double>() : 0;
+    const double epsilon = file.fields()[key].is_number() ? file.fields()[key].get<double>() : 0;
     if (epsilon <= 0 || epsilon > 1) file.refuse(key, "a number above 0 and at most 1");
     config.layer_norm_epsilon = static_cast<float>(epsilon);
   }
-  check_memory(parameter_bytes(config), "the model in " + file.path.string(), "use a smaller one");
+  check_memory(parameter_bytes(config), "the model in " + file.path().string(), "use a smaller one");
   return config;
 }
 
 std::string f32_config_text(const fs::path& folder) {
-  json fields = read_json_object(folder / config_name, max_config_bytes);
+  json fields = open_config(folder).fields();
   fields["architectures"] = json::array({"GPT2LMHeadModel"});
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (fields.contains(key)) fields[key] = "float32";

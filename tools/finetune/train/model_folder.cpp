@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
-#include "text/json_file.hpp"
+#include "src/io/parse_json.hpp"
 #include "train/tensors.hpp"
 
 namespace gpt2 {
@@ -22,13 +23,23 @@ struct StoredTensor {
   std::string name;
 };
 
-// By name without the prefix. The causal masks that old checkpoints hold are left out.
+// Without what wraps the model: GPT2LMHeadModel, torch.compile and DistributedDataParallel each add a part.
+std::string plain_name(std::string_view name) {
+  std::string plain;
+  for (const auto letters : std::views::split(name, '.')) {
+    const std::string_view part(letters.begin(), letters.end());
+    if (part != "transformer" && part != "_orig_mod" && part != "module")
+      plain.append(plain.empty() ? "" : ".").append(part);
+  }
+  return plain;
+}
+
+// By plain name. The causal masks that old checkpoints hold are left out.
 std::map<std::string, StoredTensor> list_tensors(const std::vector<SafetensorsReader>& files) {
-  constexpr std::string_view prefix = "transformer.";
   std::map<std::string, StoredTensor> stored;
   for (const SafetensorsReader& file : files) {
     for (const xdna_gemm::TensorInfo& tensor : file.tensors()) {
-      const std::string name = tensor.name.substr(tensor.name.starts_with(prefix) ? prefix.size() : 0);
+      const std::string name = plain_name(tensor.name);
       if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
       if (!stored.try_emplace(name, StoredTensor{&file, tensor.name}).second) {
         fail(ErrorCode::bad_file, "{} holds a second copy of tensor {:.80}", file.path().string(), name);
@@ -71,7 +82,7 @@ std::vector<fs::path> weight_files(const fs::path& folder) {
     fail(ErrorCode::io, "{} has no {} or {}: Transformers' save_pretrained converts other formats",
          folder.string(), weights_name, index.filename().string());
   }
-  const json weight_map = read_json_object(index, max_config_bytes).value("weight_map", json());
+  const json weight_map = xdna_gemm::read_json_object(index, max_config_bytes).value("weight_map", json());
   std::set<fs::path> shards;
   for (const json& shard : weight_map) {
     if (!shard.is_string() || fs::path(shard.get<std::string>()).has_parent_path()) {
@@ -113,17 +124,20 @@ Parameters load_weights(const fs::path& folder) {
   return weights;
 }
 
-void save_tensors(const Parameters& parameters, const fs::path& file) {
+void save_tensors(const Parameters& parameters, const fs::path& file, xdna_gemm::TensorMetadata notes) {
   std::vector<xdna_gemm::TensorInfo> declared;
   declare_tensors(parameters, "", declared);
-  xdna_gemm::SafetensorsWriter writer(file, std::move(declared), {{"format", "pt"}, {signature_key, "1"}});
+  notes.insert({{"format", "pt"}, {signature_key, "1"}});
+  xdna_gemm::SafetensorsWriter writer(file, std::move(declared), notes);
   write_tensors(parameters, "", writer);
   writer.commit();
 }
 
-bool holds_foreign_model(const fs::path& folder) {
-  if (!fs::exists(folder / weights_name)) return fs::exists(folder / config_name);
-  return !SafetensorsReader(folder / weights_name).metadata().contains(signature_key);
+std::optional<xdna_gemm::TensorMetadata> notes_if_saved_here(const fs::path& file) try {
+  const SafetensorsReader reader(file);
+  return reader.metadata().contains(signature_key) ? std::optional(reader.metadata()) : std::nullopt;
+} catch (const xdna_gemm::Error&) {
+  return std::nullopt;
 }
 
 }  // namespace gpt2

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "model/parameters.hpp"
 #include "train/model_config.hpp"
+#include "xdna_gemm/safetensors.hpp"
 
 namespace gpt2 {
 
@@ -17,9 +19,10 @@ std::vector<std::filesystem::path> weight_files(const std::filesystem::path& fol
 Parameters load_weights(const std::filesystem::path& folder);
 
 // Atomically, in f32, and named as in openai-community/gpt2: without the "transformer." prefix.
-void save_tensors(const Parameters& parameters, const std::filesystem::path& file);
+void save_tensors(const Parameters& parameters, const std::filesystem::path& file,
+                  xdna_gemm::TensorMetadata notes = {});
 
-// Whether the folder holds a model whose weights save_tensors() did not write.
-bool holds_foreign_model(const std::filesystem::path& folder);
+// The file's metadata, if save_tensors() wrote it.
+std::optional<xdna_gemm::TensorMetadata> notes_if_saved_here(const std::filesystem::path& file);
 
 }  // namespace gpt2

@@ -3,11 +3,15 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "text/tokenizer.hpp"
+#include "tools/common/outputs.hpp"
 #include "train/checkpoint.hpp"
+#include "train/fingerprint.hpp"
+#include "train/loss_curve.hpp"
 #include "train/model_folder.hpp"
 #include "xdna_gemm/file.hpp"
 
@@ -18,10 +22,27 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t max_companion_bytes = 64 << 20;
 
-bool same_file(const fs::path& one, const fs::path& other) {
-  std::error_code either_is_absent;
-  return fs::equivalent(one, other, either_is_absent) ||
-         fs::weakly_canonical(fs::absolute(one)) == fs::weakly_canonical(fs::absolute(other));
+// In the metadata of the saved weights.
+constexpr const char* unfinished_key = "xdna_finetune_unfinished";
+constexpr const char* companions_key = "xdna_finetune_files";  // each one's name and fingerprint
+
+std::string companion_entry(const fs::path& name, std::string_view text) {
+  return fmt::format("{}={};", name.string(), fingerprint(text));
+}
+
+// A link that leads nowhere counts.
+bool is_present(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
+
+std::optional<std::string> small_file_text(const fs::path& path) {
+  if (!fs::is_regular_file(path) || fs::file_size(path) > max_companion_bytes) return std::nullopt;
+  return xdna_gemm::read_file(path, max_companion_bytes);
+}
+
+bool is_checkpoint(const fs::path& path) try {
+  const Checkpoint opened(path);
+  return true;
+} catch (const xdna_gemm::Error&) {
+  return false;
 }
 
 // The files that a fine-tuned model takes over unchanged.
@@ -40,14 +61,6 @@ std::vector<fs::path> model_files(const fs::path& folder) {
   return files;
 }
 
-void refuse_overwriting(const fs::path& output, const std::vector<fs::path>& kept) {
-  for (const fs::path& path : kept) {
-    if (!same_file(output, path)) continue;
-    fail(ErrorCode::invalid_argument, "writing {} would overwrite {}: choose another place for the output",
-         output.string(), path.string());
-  }
-}
-
 OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const fs::path& data)
     : folder_(std::move(folder)) {
   if (folder_.empty()) fail(ErrorCode::invalid_argument, "--out is empty: give a folder");
@@ -57,12 +70,14 @@ OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const 
   }
   std::vector<fs::path> inputs = model_files(model_folder);
   inputs.push_back(data);
-  for (const fs::path& path : files()) refuse_overwriting(path, inputs);
+  for (const fs::path& path : files()) xdna_gemm::cli::refuse_overwriting(path, inputs);
 
   lock();
   xdna_gemm::remove_abandoned_temporaries(folder_);
   // Better to learn now than after hours that one cannot be written.
-  for (const fs::path& path : files()) const xdna_gemm::AtomicWriter trial(path);
+  for (const fs::path& path : files()) {
+    if (!is_present(path) || is_own(path)) const xdna_gemm::AtomicWriter trial(path);
+  }
 }
 
 void OutputFolder::lock() {
@@ -83,28 +98,95 @@ std::vector<fs::path> OutputFolder::files() const {
   return paths;
 }
 
-void OutputFolder::check_replaceable() const {
-  if (fs::exists(checkpoint())) {
-    const Checkpoint old(checkpoint());
-    if (old.steps_done() >= old.planned_steps()) return;
-    fail(ErrorCode::invalid_argument,
-         "{} holds a run that stopped after step {} of {}: add --resume to go on, or --overwrite to start "
-         "again",
-         folder_.string(), old.steps_done(), old.planned_steps());
-  }
-  if (holds_foreign_model(folder_)) {
-    fail(ErrorCode::invalid_argument, "{} already holds a model: choose another --out, or add --overwrite",
-         folder_.string());
-  }
+void OutputFolder::check_no_unfinished_run() const {
+  if (!fs::exists(checkpoint())) return;
+  const Checkpoint old(checkpoint());
+  if (old.steps_done() >= old.planned_steps()) return;
+  fail(
+      ErrorCode::invalid_argument,
+      "{} holds a run that stopped after step {} of {}: add --resume to go on, or --overwrite to start again",
+      folder_.string(), old.steps_done(), old.planned_steps());
 }
 
-void OutputFolder::save_model(const Parameters& weights) const {
-  save_tensors(weights, folder_ / weights_name);
-  for (const auto& [name, text] : companions_) xdna_gemm::write_file(folder_ / name, text);
-  // What an earlier model left of its tokenizer would be loaded with this one's.
-  for (const fs::path& path : copied_files(folder_)) {
-    if (!companions_.contains(path.filename())) fs::remove(path);
+void OutputFolder::check_no_foreign_files() const {
+  const std::vector<fs::path> foreign = foreign_files();
+  if (foreign.empty()) return;
+  const fs::path& first = foreign.front();
+  const bool is_model = first.filename() == weights_name || first.filename() == config_name;
+  fail(
+      ErrorCode::invalid_argument,
+      "{} already holds {}{}, which {}: move it, choose another --out, or add --overwrite to have it renamed",
+      folder_.string(), is_model ? "a model's " : "", first.filename().string(),
+      fs::is_symlink(first) ? "is a link to elsewhere" : "this program did not write");
+}
+
+bool OutputFolder::holds_own_model() const { return is_own(folder_ / weights_name); }
+
+bool OutputFolder::holds_finished_model() const {
+  const auto notes = notes_if_saved_here(folder_ / weights_name);
+  return notes && !notes->contains(unfinished_key);
+}
+
+// Those that this model lacks, and that Transformers would load with it. A tokenizer.json hides vocab.json
+// and merges.txt, so they never are.
+std::vector<fs::path> OutputFolder::misleading_files() const {
+  std::vector<fs::path> paths = copied_files(folder_);
+  std::erase_if(paths, [&](const fs::path& path) {
+    const fs::path name = path.filename();
+    return companions_.contains(name) || ((name == "vocab.json" || name == "merges.txt") && !is_own(path));
+  });
+  if (const fs::path adapter = folder_ / "adapter_config.json"; is_present(adapter)) paths.push_back(adapter);
+  return paths;
+}
+
+std::vector<fs::path> OutputFolder::foreign_files() const {
+  std::vector<fs::path> paths = files();
+  std::ranges::copy(misleading_files(), std::back_inserter(paths));
+  std::erase_if(
+      paths, [&](const fs::path& path) { return !is_present(path) || is_up_to_date(path) || is_own(path); });
+  return paths;
+}
+
+bool OutputFolder::is_up_to_date(const fs::path& companion) const {
+  const auto wanted = companions_.find(companion.filename());
+  return wanted != companions_.end() && small_file_text(companion) == wanted->second;
+}
+
+bool OutputFolder::is_own(const fs::path& file) const {
+  if (file == checkpoint()) return is_checkpoint(file);  // it may be a link to a larger disk
+  if (fs::is_symlink(file)) return false;
+  auto notes = notes_if_saved_here(folder_ / weights_name);
+  if (file.filename() == weights_name) return notes.has_value();
+  const std::optional<std::string> text = small_file_text(file);
+  if (file == loss_curve()) return text && is_loss_curve(*text);
+  if (!text || !notes) return false;
+  // Release 0.1 kept no list, but always wrote the config.
+  if (!notes->contains(companions_key)) return file.filename() == config_name;
+  return (*notes)[companions_key].find(companion_entry(file.filename(), *text)) != std::string::npos;
+}
+
+std::vector<fs::path> OutputFolder::set_foreign_files_aside() const {
+  std::vector<fs::path> renamed;
+  for (const fs::path& path : foreign_files()) {
+    fs::path unused = path.string() + ".replaced";
+    for (int copy = 2; is_present(unused); ++copy)
+      unused = fmt::format("{}.replaced-{}", path.string(), copy);
+    fs::rename(path, unused);
+    renamed.push_back(unused);
   }
+  return renamed;
+}
+
+void OutputFolder::save_model(const Parameters& weights, bool finished) const {
+  const std::vector<fs::path> stale = misleading_files();  // while the old weights still list them
+  xdna_gemm::TensorMetadata notes;
+  for (const auto& [name, text] : companions_) notes[companions_key] += companion_entry(name, text);
+  if (!finished) notes[unfinished_key] = "1";
+  save_tensors(weights, folder_ / weights_name, notes);
+  for (const auto& [name, text] : companions_) {
+    if (!is_up_to_date(folder_ / name)) xdna_gemm::write_file(folder_ / name, text);
+  }
+  for (const fs::path& path : stale) fs::remove(path);
 }
 
 }  // namespace gpt2

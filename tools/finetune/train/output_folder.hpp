@@ -1,4 +1,5 @@
-// The folder that a run saves into: a model that Transformers loads, and the checkpoint beside it.
+// The folder that a run saves into: a model that Transformers loads, and the checkpoint beside it. No file
+// that this program did not write is ever changed or removed, nor written through a link.
 #pragma once
 
 #include <dirent.h>
@@ -16,9 +17,6 @@ namespace gpt2 {
 // The files that make up a model, tokenizer included.
 std::vector<std::filesystem::path> model_files(const std::filesystem::path& folder);
 
-// Throws if `output` is one of `kept`, under any name.
-void refuse_overwriting(const std::filesystem::path& output, const std::vector<std::filesystem::path>& kept);
-
 class OutputFolder {
  public:
   // Creates the folder and locks it against other runs. Throws if saving would replace an input.
@@ -32,10 +30,20 @@ class OutputFolder {
   // All that a run writes here.
   std::vector<std::filesystem::path> files() const;
 
-  // Throws unless the folder holds no model, or only what a finished run left.
-  void check_replaceable() const;
+  // Throws unless the folder holds no run, or a finished one.
+  void check_no_unfinished_run() const;
 
-  void save_model(const Parameters& weights) const;
+  // Throws if a file from elsewhere is in the way.
+  void check_no_foreign_files() const;
+
+  bool holds_own_model() const;
+  bool holds_finished_model() const;
+
+  // Gives each file from elsewhere that is in the way a new name, and returns those names.
+  std::vector<std::filesystem::path> set_foreign_files_aside() const;
+
+  // Only after set_foreign_files_aside().
+  void save_model(const Parameters& weights, bool finished) const;
 
  private:
   struct Close {
@@ -43,6 +51,10 @@ class OutputFolder {
   };
 
   void lock();
+  std::vector<std::filesystem::path> misleading_files() const;
+  std::vector<std::filesystem::path> foreign_files() const;
+  bool is_own(const std::filesystem::path& file) const;
+  bool is_up_to_date(const std::filesystem::path& companion) const;
 
   std::filesystem::path folder_;
   std::map<std::filesystem::path, std::string> companions_;  // the config's and the tokenizer's text, by name

@@ -5,21 +5,27 @@
 
 namespace gpt2 {
 
-StepLog::StepLog(std::filesystem::path path, std::span<const StepRecord> history)
-    : path_(std::move(path)), file_(path_) {
-  flush();
+StepLog::StepLog(std::filesystem::path path, std::span<const StepRecord> history,
+                 std::function<void(std::string_view)> warn)
+    : path_(std::move(path)), file_(path_), warn_(std::move(warn)) {
+  if (!file_) fail(ErrorCode::io, "cannot write {}: {}", path_.string(), std::strerror(errno));
   for (const StepRecord& record : history) append(record);
 }
 
 void StepLog::append(const StepRecord& record) {
-  file_ << fmt::format(R"({{"step": {}, "loss": {}, "lr": {}, "ms": {:.3f}}})", ++steps_, record.loss,
-                       record.learning_rate, record.milliseconds)
-        << '\n';
-  flush();
-}
-
-void StepLog::flush() {
-  if (!file_.flush()) fail(ErrorCode::io, "cannot write {}: {}", path_.string(), std::strerror(errno));
+  if (!file_.is_open()) return;
+  const std::string line = fmt::format(R"({{"step": {}, "loss": {}, "lr": {}, "ms": {:.3f}}})"
+                                       "\n",
+                                       ++steps_, record.loss, record.learning_rate, record.milliseconds);
+  if (file_ << line << std::flush) {
+    whole_lines_bytes_ += line.size();
+    return;
+  }
+  warn_(fmt::format("cannot write {}: {}; training goes on without the log", path_.string(),
+                    std::strerror(errno)));
+  file_.close();
+  std::error_code not_a_regular_file;
+  std::filesystem::resize_file(path_, whole_lines_bytes_, not_a_regular_file);
 }
 
 }  // namespace gpt2

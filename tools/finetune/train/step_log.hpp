@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <span>
 
 #include "train/trainer.hpp"
@@ -12,16 +13,18 @@ namespace gpt2 {
 class StepLog {
  public:
   // Starts the file afresh with the checkpoint's steps, so that none is lost or repeated after a kill.
-  StepLog(std::filesystem::path path, std::span<const StepRecord> history);
+  // Throws if it cannot be opened. If it later cannot be written, `warn` hears once and the log ends there.
+  StepLog(std::filesystem::path path, std::span<const StepRecord> history,
+          std::function<void(std::string_view)> warn);
 
   void append(const StepRecord& record);
 
  private:
-  void flush();
-
   std::filesystem::path path_;
   std::ofstream file_;
+  std::function<void(std::string_view)> warn_;
   Index steps_ = 0;
+  std::uintmax_t whole_lines_bytes_ = 0;
 };
 
 }  // namespace gpt2

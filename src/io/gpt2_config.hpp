@@ -1,0 +1,66 @@
+// A GPT-2's config.json, read as Transformers reads it, for manifests and for the fine-tuner. It needs only
+// the public API.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "src/base/fail.hpp"
+#include "src/io/parse_json.hpp"
+#include "xdna_gemm/workload.hpp"
+
+namespace xdna_gemm {
+
+// A key that is absent or null has Transformers' default.
+class Gpt2ConfigFile {
+ public:
+  // `other_model_advice` is what to do with another kind of model.
+  Gpt2ConfigFile(std::filesystem::path path, std::uint64_t max_bytes, std::string_view other_model_advice)
+      : path_(std::move(path)), fields_(read_json_object(path_, max_bytes)) {
+    if (!has("model_type")) fail(ErrorCode::bad_file, "{} lacks the field 'model_type'", path_.string());
+    if (const nlohmann::json& type = fields_["model_type"]; type != "gpt2") {
+      fail(ErrorCode::unsupported, "{}: model_type is '{:.80}', not 'gpt2': {}", path_.string(),
+           type.is_string() ? type.get<std::string>() : type.dump(), other_model_advice);
+    }
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+  const nlohmann::json& fields() const { return fields_; }
+  bool has(const char* key) const { return fields_.contains(key) && !fields_[key].is_null(); }
+
+  // Transformers also takes a generic name for some sizes, and prefers it.
+  Gpt2Shape shape(Index most_layers = max_dimension, Index most = max_dimension) const {
+    const Gpt2Shape small;
+    return {.layers = size("num_hidden_layers", size("n_layer", small.layers, most_layers), most_layers),
+            .channels = size("hidden_size", size("n_embd", small.channels, most), most),
+            .vocabulary = size("vocab_size", small.vocabulary, most),
+            .mlp_channels = size("n_inner", small.mlp_channels, most)};
+  }
+
+  Index size(const char* key, Index fallback, Index most) const {
+    if (!has(key)) return fallback;
+    const nlohmann::json& value = fields_[key];
+    const double number = value.is_number() ? value.get<double>() : 0;
+    if (number < 1 || number > static_cast<double>(most) || number != std::trunc(number))
+      refuse(key, fmt::format("a whole number from 1 to {}", most));
+    return static_cast<Index>(number);
+  }
+
+  void require(const char* key, const std::vector<nlohmann::json>& supported) const {
+    if (has(key) && std::ranges::count(supported, fields_[key]) == 0) refuse(key, supported.front().dump());
+  }
+
+  [[noreturn]] void refuse(const char* key, std::string_view expected) const {
+    fail(ErrorCode::bad_file, "{0} has {1} = {2:.80}, but {1} must be {3}", path_.string(), key,
+         fields_.value(key, nlohmann::json()).dump(), expected);
+  }
+
+ private:
+  std::filesystem::path path_;
+  nlohmann::json fields_;
+};
+
+}  // namespace xdna_gemm

@@ -1,0 +1,16 @@
+// Makes the library work in a forked child, which has only the thread that called fork().
+#pragma once
+
+namespace xdna_gemm {
+
+// While one exists, fork() waits, so that no child inherits a lock that is held or a half-changed workspace.
+// A thread may hold only one at a time.
+class ForkGuard {
+ public:
+  ForkGuard();
+  ~ForkGuard();
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+};
+
+}  // namespace xdna_gemm

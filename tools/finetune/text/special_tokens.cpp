@@ -1,0 +1,55 @@
+#include "text/special_tokens.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace gpt2 {
+namespace {
+
+constexpr std::string_view gpt2_end_of_text = "<|endoftext|>";
+constexpr std::array<std::string_view, 7> usual_roles{"bos_token", "eos_token", "unk_token", "sep_token",
+                                                      "pad_token", "cls_token", "mask_token"};
+constexpr std::size_t roles_with_defaults = 3;
+
+// Anything but a text, or an object that holds one, names no token.
+void append_special(std::vector<SpecialToken>& tokens, SpecialToken token, const nlohmann::json& value) {
+  token.fields = value.is_object() ? value : nlohmann::json{{"content", value}};
+  if (!token.fields["content"].is_string()) return;
+  token.text = token.fields["content"].get<std::string>();
+  token.fields["special"] = true;
+  if (!token.text.empty()) tokens.push_back(std::move(token));
+}
+
+}  // namespace
+
+SpecialTokens list_special_tokens(const nlohmann::json& settings) {
+  SpecialTokens special{.end_of_text = std::string(gpt2_end_of_text)};
+  for (std::size_t i = 0; i < usual_roles.size(); ++i) {
+    const std::string role(usual_roles[i]);
+    const nlohmann::json fallback =
+        i < roles_with_defaults ? nlohmann::json(gpt2_end_of_text) : nlohmann::json();
+    append_special(special.tokens, {.key = role, .has_role = true}, settings.value(role, fallback));
+    if (!special.tokens.empty() && special.tokens.back().key == "eos_token")
+      special.end_of_text = special.tokens.back().text;
+  }
+
+  const char* const list_key =
+      settings.contains("extra_special_tokens") ? "extra_special_tokens" : "additional_special_tokens";
+  const nlohmann::json listed = settings.value(list_key, nlohmann::json());
+  const auto append_own_role = [&](const std::string& key, const nlohmann::json& value) {
+    append_special(special.tokens, {.key = key, .has_role = true, .has_known_place = false}, value);
+  };
+  for (const auto& [key, value] : settings.items()) {
+    if (key.ends_with("_token") && std::ranges::count(usual_roles, key) == 0) append_own_role(key, value);
+  }
+  for (const auto& [key, value] : listed.items()) {
+    if (listed.is_object())
+      append_own_role(key, value);
+    else
+      append_special(special.tokens, {.key = list_key}, value);
+  }
+  return special;
+}
+
+}  // namespace gpt2

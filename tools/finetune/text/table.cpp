@@ -1,0 +1,132 @@
+#include "text/table.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "common.hpp"
+
+namespace gpt2 {
+namespace {
+
+constexpr std::size_t max_columns = 1 << 14;  // as in Excel
+
+// The first that is outside quotes. Spreadsheets write semicolons where numbers have a decimal comma.
+char find_separator(std::string_view header, const std::filesystem::path& file) {
+  const bool named_tsv = file.extension() == ".tsv" || file.extension() == ".TSV";
+  bool quoted = false;
+  for (const char letter : header) {
+    quoted ^= letter == '"';
+    if (!quoted && !named_tsv && (letter == ',' || letter == ';' || letter == '\t')) return letter;
+  }
+  return named_tsv ? '\t' : ',';
+}
+
+// Cuts lines into the cells of a row, by RFC 4180.
+class RowReader {
+ public:
+  explicit RowReader(const std::filesystem::path& file) : file_(file) {}
+
+  // Returns whether the line ends a row, which cells() then holds.
+  bool add(const TextPiece& line) {
+    if (place_ != Place::quoted && !start_row(line)) return false;
+    for (const char letter : line.text) add(letter);
+    return place_ != Place::quoted;
+  }
+
+  void finish() const {
+    if (place_ == Place::quoted) refuse("a quote that is never closed");
+  }
+
+  const std::vector<std::string>& cells() const { return cells_; }
+
+  [[noreturn]] void refuse(std::string_view found) const {
+    fail(ErrorCode::bad_file,
+         "{}, line {}: found {}. Put quotes around a cell that has a separator, a quote or a line end, and "
+         "double the "
+         "quotes in it; or read the file as it is, with --data-format text",
+         file_.string(), first_line_, found);
+  }
+
+ private:
+  enum class Place { cell_start, plain, quoted, after_quote };
+
+  // Returns false for a line that is no row.
+  bool start_row(const TextPiece& line) {
+    if (line.text.find_first_not_of(" \n") == std::string_view::npos) return false;
+    if (separator_ == 0 && line.text.starts_with("sep=") && line.text.size() == 6) {  // a hint for Excel
+      separator_ = line.text[4];
+      return false;
+    }
+    if (separator_ == 0) separator_ = find_separator(line.text, file_);
+    first_line_ = line.first_line;
+    cells_.assign(1, {});
+    place_ = Place::cell_start;
+    return true;
+  }
+
+  void add(char letter) {
+    if (place_ == Place::quoted) {
+      if (letter == '"')
+        place_ = Place::after_quote;
+      else
+        cells_.back() += letter;
+    } else if (letter == separator_) {
+      if (cells_.size() == max_columns) refuse(fmt::format("over {} cells", max_columns));
+      cells_.emplace_back();
+      place_ = Place::cell_start;
+    } else if (letter == '"' && place_ != Place::plain) {
+      if (place_ == Place::after_quote) cells_.back() += letter;
+      place_ = Place::quoted;
+    } else if (letter != '\n') {
+      if (place_ == Place::after_quote) refuse("text after a closing quote");
+      cells_.back() += letter;
+      place_ = Place::plain;
+    }
+  }
+
+  const std::filesystem::path& file_;
+  char separator_ = 0;
+  Place place_ = Place::cell_start;
+  std::uint64_t first_line_ = 0;
+  std::vector<std::string> cells_;
+};
+
+std::size_t find_column(std::vector<std::string> names, std::string_view column,
+                        const std::filesystem::path& file) {
+  for (std::string& name : names)
+    name.erase(name.find_last_not_of(' ') + 1).erase(0, name.find_first_not_of(' '));
+  const auto count = std::ranges::count(names, column);
+  if (count == 1) return std::ranges::find(names, column) - names.begin();
+  fail(ErrorCode::bad_file,
+       "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, or read the file as it "
+       "is, with "
+       "--data-format text",
+       file.string(), count == 0 ? "no" : "more than one", column,
+       fmt::format("'{}'", fmt::join(names, "', '")));
+}
+
+}  // namespace
+
+void for_each_cell(const xdna_gemm::InputFile& file, std::string_view column,
+                   const std::function<void(std::string_view, const TextPiece&)>& visit) {
+  RowReader row(file.path());
+  std::size_t width = 0;  // until the header is read
+  std::size_t wanted = 0;
+  for_each_piece(file, {"\n"}, [&](const TextPiece& line) {
+    if (!row.add(line)) return;
+    const std::vector<std::string>& cells = row.cells();
+    if (width == 0) {
+      wanted = find_column(cells, column, file.path());
+      width = cells.size();
+      return;
+    }
+    if (cells.size() != width) row.refuse(fmt::format("{} cells under a header of {}", cells.size(), width));
+    if (!cells[wanted].empty()) visit(cells[wanted], line);
+  });
+  row.finish();
+}
+
+}  // namespace gpt2
