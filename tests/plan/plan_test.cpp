@@ -40,8 +40,8 @@ bool transfer_fits(const Transfer& transfer, Shape launch) {
 // A task holds its descriptor and its place in a queue until its group's token has been awaited.
 class Shim {
  public:
-  bool issue(const Transfer& transfer) {
-    if (transfer.operand == Operand::c) groups_.emplace_back();
+  bool issue(const Transfer& transfer, int group_number) {
+    if (std::exchange(newest_, group_number) != group_number) groups_.emplace_back();
     int queued = 1;
     for (const auto& group : groups_) {
       if (std::ranges::count(group, transfer.descriptor, &Transfer::descriptor) > 0) return false;
@@ -61,16 +61,19 @@ class Shim {
 
  private:
   std::deque<std::vector<Transfer>> groups_;
+  int newest_ = 0;
 };
 
 bool launch_fits(Shape launch, const Design& design) {
   if (launch.m > max_launch_row_blocks * 4 * design.tile.m) return false;
   std::map<int, Shim> shims;
   Index traffic_bytes = 0;
+  int groups = 0;
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* transfer = std::get_if<Transfer>(&event)) {
+      if (transfer->operand == Operand::c && transfer->stream == 0) ++groups;
       const int spacing = transfer->operand == Operand::a && design.columns == 8 ? 2 : 1;
-      if (!transfer_fits(*transfer, launch) || !shims[spacing * transfer->stream].issue(*transfer))
+      if (!transfer_fits(*transfer, launch) || !shims[spacing * transfer->stream].issue(*transfer, groups))
         return false;
       const auto& sizes = transfer->pattern.sizes;
       traffic_bytes += sizes[0] * sizes[1] * sizes[2] * sizes[3] * element_bytes(transfer->operand);
