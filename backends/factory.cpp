@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/exact/exact_engine.hpp"
+#include "backends/shared/shared_engine.hpp"
 #include "backends/sim/sim_driver.hpp"
 #include "backends/staged/staged_engine.hpp"
 #include "backends/xrt/driver.hpp"
@@ -60,9 +61,7 @@ std::shared_ptr<Engine> make_best_engine(Settings settings) {
   return cpu::make_engine(settings);
 }
 
-}  // namespace
-
-std::shared_ptr<Engine> make_engine(const Settings& settings) {
+std::shared_ptr<Engine> make_one_side(const Settings& settings) {
   switch (settings.backend) {
     case Backend::cpu:
       return cpu::make_engine(settings);
@@ -76,6 +75,16 @@ std::shared_ptr<Engine> make_engine(const Settings& settings) {
       return make_best_engine(settings);
   }
   fail(ErrorCode::invalid_argument, "there is no backend number {}", static_cast<int>(settings.backend));
+}
+
+}  // namespace
+
+std::shared_ptr<Engine> make_engine(const Settings& settings) {
+  Settings alone = settings;
+  alone.npu_share.reset();
+  std::shared_ptr<Engine> engine = make_one_side(alone);
+  if (!settings.npu_share || engine->settings.backend == Backend::cpu) return engine;
+  return shared::make_engine(std::move(engine), *settings.npu_share);
 }
 
 }  // namespace xdna_gemm::detail

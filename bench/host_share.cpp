@@ -1,9 +1,9 @@
-// The host's share of a step's NPU GEMMs (convert, pad, transpose, unpack, accumulate), against a plain copy
-// that moves as many bytes. The launches themselves and the driver's syncs take no time here.
+// The host's share of a step's NPU GEMMs (convert, pad, transpose, flush, unpack, accumulate), against a
+// plain copy that moves as many bytes. The launches themselves take no time here.
 
 #include <cstring>
 
-#include "backends/staged/host_buffer.hpp"
+#include "backends/staged/idle_driver.hpp"
 #include "backends/staged/staged_engine.hpp"
 #include "bench/race.hpp"
 #include "src/runtime/team.hpp"
@@ -11,36 +11,9 @@
 namespace xdna_gemm::bench {
 namespace {
 
-using staged::SharedBuffer;
-
-// Wipes the mark that the host leaves in C, as a real launch would.
-class IdleBuffer final : public staged::HostBuffer {
- public:
-  explicit IdleBuffer(Index bytes) : HostBuffer(bytes) { std::memset(HostBuffer::data(), 0, bytes); }
-  void sync_to_device(Index offset_bytes, Index bytes) override {
-    std::memset(static_cast<char*>(data()) + offset_bytes, 0, bytes);
-  }
-};
-
-struct IdleContext final : staged::HardwareContext {
-  SharedBuffer allocate_stream(Index bytes) override { return std::make_shared<staged::HostBuffer>(bytes); }
-  void start(const SharedBuffer& /*stream*/, const staged::LaunchBuffers& /*buffers*/) override {}
-  void wait() override {}
-};
-
-struct IdleDriver final : staged::Driver {
-  std::unique_ptr<staged::HardwareContext> load(const staged::Image& /*image*/) override {
-    return std::make_unique<IdleContext>();
-  }
-  SharedBuffer allocate(Operand operand, Index bytes) override {
-    return operand == Operand::c ? std::make_shared<IdleBuffer>(bytes)
-                                 : std::make_shared<staged::HostBuffer>(bytes);
-  }
-};
-
 Contender staging(int threads) {
-  return [engine = staged::make_engine(detail::resolve({.threads = threads}),
-                                       std::make_unique<IdleDriver>())](const Call& call) -> Task {
+  return [engine = staged::make_engine(detail::resolve({.threads = threads}), staged::make_idle_driver())](
+             const Call& call) -> Task {
     return [=] {
       engine->multiply(
           {call.a, call.b, nullptr, {call.c, {.beta = call.accumulates ? 1.0F : 0.0F, .bias = call.bias}}});

@@ -13,7 +13,6 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -75,24 +74,70 @@ InputView input_view(const Input& array) {
   throw nb::type_error("an input must hold float32 or bfloat16");
 }
 
-template <class B>
-void gemm(const Context& context, const Input& a, const B& b, const Result& c, float alpha, float beta,
-          const std::optional<Bias>& bias, bool gelu, const std::optional<Result>& pre_activation) {
-  Epilogue epilogue{.alpha = alpha, .beta = beta, .activation = gelu ? Activation::gelu : Activation::none};
-  if (bias) epilogue.bias = {bias->data(), bias->size()};
-  if (pre_activation) epilogue.pre_activation = view_of<float>(*pre_activation);
-  if constexpr (std::is_same_v<B, PackedMatrix>) {
-    context.gemm(input_view(a), b, view_of<float>(c), epilogue);
-  } else {
-    context.gemm(input_view(a), input_view(b), view_of<float>(c), epilogue);
+const PackedMatrix& right_operand(const PackedMatrix& b) { return b; }
+InputView right_operand(const Input& b) { return input_view(b); }
+
+// Where a product's result goes. It keeps those arrays alive.
+struct Destination {
+  Result c;
+  float alpha;
+  float beta;
+  std::optional<Bias> bias;
+  Activation activation;
+  std::optional<Result> pre_activation;
+
+  Epilogue epilogue() const {
+    Epilogue made{.alpha = alpha, .beta = beta, .activation = activation};
+    if (bias) made.bias = {bias->data(), bias->size()};
+    if (pre_activation) made.pre_activation = view_of<float>(*pre_activation);
+    return made;
   }
+};
+
+void construct_destination(Destination* self, const Result& c, float alpha, float beta,
+                           const std::optional<Bias>& bias, std::string_view activation,
+                           const std::optional<Result>& pre_activation) {
+  new (self) Destination{c, alpha, beta, bias, parse_activation(activation), pre_activation};
 }
+
+// The product is last, so that it has ended before its arrays are let go.
+struct Submitted {
+  Destination destination;
+  Pending product;
+};
 
 template <class B>
 void bind_gemm(nb::class_<Context>& context) {
-  // Without noconvert, nanobind would write the result into a converted copy.
-  context.def("gemm", &gemm<B>, "a"_a.noconvert(), "b"_a.noconvert(), "c"_a.noconvert(), "alpha"_a, "beta"_a,
-              "bias"_a.none(), "gelu"_a, "pre_activation"_a.noconvert().none(), WithoutGil());
+  const auto gemm = [](const Context& self, const Input& a, const B& b, const Destination& to) {
+    self.gemm(input_view(a), right_operand(b), view_of<float>(to.c), to.epilogue());
+  };
+  const auto submit = [](const Context& self, const Input& a, const B& b, const Destination& to) {
+    Submitted submitted{to};
+    const GilRelease unlocked;
+    submitted.product = self.submit(input_view(a), right_operand(b), view_of<float>(to.c), to.epilogue());
+    return submitted;
+  };
+  context.def("gemm", gemm, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a, WithoutGil());
+  context.def("submit", submit, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a);
+}
+
+nb::tuple counter_fields(const SideCounters& side) {
+  return nb::make_tuple(side.products, side.flops, side.staging_seconds, side.waiting_seconds,
+                        side.finishing_seconds, side.computing_seconds);
+}
+
+using Choices = std::vector<std::pair<Sizes, Index>>;
+
+Choices share_choices(const Context& context) {
+  Choices choices;
+  for (const auto& [shape, columns] : context.share_choices())
+    choices.emplace_back(Sizes{shape.m, shape.k, shape.n}, columns);
+  return choices;
+}
+
+void keep_share_choices(const Context& context, const Choices& choices) {
+  for (const auto& [sizes, columns] : choices)
+    context.keep_share_choices(std::array{ShareChoice{to_shape(sizes), columns}});
 }
 
 void construct_design(Design* self, std::string_view device, const Sizes& tile, int columns,
@@ -112,13 +157,14 @@ nb::tuple design_fields(const Design& design) {
 
 void construct_context(Context* self, const std::optional<std::string>& backend, const std::string& manifest,
                        const std::string& family, const Design& design, int threads,
-                       const std::string& cpu_target) {
+                       const std::string& cpu_target, const std::optional<std::string>& npu_share) {
   new (self) Context({.backend = backend ? std::optional(parse_backend(*backend)) : std::nullopt,
                       .manifest = manifest,
                       .family = family,
                       .design = design,
                       .threads = threads,
-                      .cpu_target = cpu_target});
+                      .cpu_target = cpu_target,
+                      .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt});
 }
 
 nb::tuple plan_fields(const Sizes& problem, const Design& design) {
@@ -165,15 +211,29 @@ void bind(nb::module_& module) {
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
       .def("refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
 
+  // Without noconvert, nanobind would write the result into a converted copy.
+  nb::class_<Destination>(module, "Destination")
+      .def("__init__", construct_destination, "c"_a.noconvert(), "alpha"_a, "beta"_a, "bias"_a.none(),
+           "activation"_a, "pre_activation"_a.noconvert().none());
+  nb::class_<Submitted>(module, "Submitted")
+      .def("wait", [](Submitted& self) { self.product.wait(); }, WithoutGil());
+
   nb::class_<Context> context(module, "Context");
   context
       .def("__init__", construct_context, "backend"_a.none(), "manifest"_a, "family"_a, "design"_a,
-           "threads"_a, "cpu_target"_a)
+           "threads"_a, "cpu_target"_a, "npu_share"_a.none())
       .def(
           "pack", [](const Context& self, const Input& b) { return self.pack(input_view(b)); }, WithoutGil())
       .def("backend", [](const Context& self) { return to_string(self.backend()); })
       .def("backend_reason", &Context::backend_reason)
       .def("design", [](const Context& self) { return self.design(); })
+      .def("counters",
+           [](const Context& self) {
+             const auto [cpu, npu] = self.counters();
+             return nb::make_tuple(counter_fields(cpu), counter_fields(npu));
+           })
+      .def("share_choices", share_choices)
+      .def("keep_share_choices", keep_share_choices)
       .def("threads", &Context::threads)
       .def("cpu_target", &Context::cpu_target);
   bind_gemm<PackedMatrix>(context);

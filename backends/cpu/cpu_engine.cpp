@@ -23,6 +23,8 @@ class CpuEngine final : public detail::Engine {
       : Engine(resolved), toolkit_(resolved.target, resolved.design) {}
 
   void multiply(const detail::Product& given) override {
+    const detail::Charge charge(tally_.computing);
+    tally_.count(given.shape());
     const detail::Product product = with_row_major_output(given);
     const Blocking blocking = choose_blocking(product.shape(), toolkit_.kernels.geometry,
                                               usable_threads(settings.threads), product.packed_b != nullptr);
@@ -33,11 +35,13 @@ class CpuEngine final : public detail::Engine {
     return std::make_unique<PackedPanels>(k, n, toolkit_.stored_packer, settings.threads);
   }
 
+  Counters counters() const override { return {.cpu = tally_.read()}; }
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 
  private:
   const Toolkit toolkit_;
   Pool<Workspace> workspaces_;
+  detail::Tally tally_;
 };
 
 }  // namespace

@@ -49,7 +49,9 @@ class ExactEngine final : public detail::Engine {
   }
 
   void multiply(const detail::Product& product) override {
+    const detail::Charge charge(tally_.computing);
     const Shape shape = product.shape();
+    tally_.count(shape);
     const InputView b =
         product.packed_b != nullptr ? static_cast<const RoundedCopy*>(product.packed_b)->view() : product.b;
     // Of a plan's cuts only those of K change any bit, so C is divided to suit the threads instead.
@@ -79,6 +81,7 @@ class ExactEngine final : public detail::Engine {
   std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
     return std::make_unique<RoundedCopy>(k, n, settings.target);
   }
+  Counters counters() const override { return {.npu = tally_.read()}; }
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 
  private:
@@ -109,6 +112,7 @@ class ExactEngine final : public detail::Engine {
   const Accumulate accumulate_;
   const Finish finish_;
   Pool<Workspace> workspaces_;
+  detail::Tally tally_;
   std::mutex chooser_mutex_;
   std::optional<FamilyChooser> chooser_;  // with a manifest
 };

@@ -1,5 +1,8 @@
 #include "backends/sim/sim_driver.hpp"
 
+#include <deque>
+#include <utility>
+
 #include "backends/staged/host_buffer.hpp"
 #include "xdna_gemm/simulator.hpp"
 
@@ -19,22 +22,21 @@ class SimulatedContext final : public staged::HardwareContext {
 
   SharedBuffer allocate_stream(Index bytes) override { return std::make_shared<staged::HostBuffer>(bytes); }
 
-  void start(const SharedBuffer& stream, const staged::LaunchBuffers& buffers) override {
-    stream_ = stream;
-    buffers_ = buffers;
+  void start(Shape /*launch*/, const SharedBuffer& stream, const staged::LaunchBuffers& buffers) override {
+    queue_.emplace_back(stream, buffers);
   }
 
   // The launch runs as late as it may, so that a host that touches its buffers too early gets a wrong result.
   void wait() override {
-    const staged::LaunchBuffers buffers = std::move(buffers_);
-    simulator_.run(elements<std::uint32_t>(stream_), elements<Bf16>(buffers.a), elements<Bf16>(buffers.b),
+    const auto [stream, buffers] = std::move(queue_.front());
+    queue_.pop_front();
+    simulator_.run(elements<std::uint32_t>(stream), elements<Bf16>(buffers.a), elements<Bf16>(buffers.b),
                    elements<float>(buffers.c));
   }
 
  private:
   Simulator simulator_;
-  SharedBuffer stream_;
-  staged::LaunchBuffers buffers_;
+  std::deque<std::pair<SharedBuffer, staged::LaunchBuffers>> queue_;  // each with its stream
 };
 
 class SimulatedDriver final : public staged::Driver {

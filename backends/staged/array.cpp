@@ -15,6 +15,10 @@ Array::Array(const Manifest& manifest, const Family& family, Contexts& contexts)
 
 void Array::warm_up() { checked_image(compiled_.empty() ? family_.design.block() : compiled_.front()); }
 
+bool Array::can_follow(Shape launch) const {
+  return key_for(launch) == running_ && !needs_encoder_check(launch);
+}
+
 void Array::start(Shape launch, const LaunchBuffers& buffers) {
   running_ = key_for(launch);
   submit(checked_image(launch), launch, buffers);
@@ -40,7 +44,7 @@ void Array::submit(LoadedImage& image, Shape launch, const LaunchBuffers& buffer
       return read_stream_file(manifest_.path_of(*compiled));
     return encode_stream(launch, family_.design, placement_for(launch));
   });
-  image.context().start(stream, buffers);
+  image.context().start(launch, stream, buffers);
 }
 
 LoadedImage& Array::checked_image(Shape launch) {
@@ -58,7 +62,7 @@ LoadedImage& Array::checked_image(Shape launch) {
     check_known_answers(*image, first_checks(launch));
     checked_.insert(key.second);
   }
-  if (serves_every_shape() && !is_compiled(launch) && !encoder_checked_) {
+  if (needs_encoder_check(launch)) {
     // Five row blocks use both sets of descriptors and a short last group. No compiled launch has this size.
     const Shape block = family_.design.block();
     Shape tall{5 * block.m, block.k, 2 * block.n};

@@ -19,7 +19,8 @@ class Array {
   // Loads and checks a context now, so that a bad bundle or device shows at once.
   void warm_up();
 
-  SharedBuffer allocate(Operand operand, Index bytes) { return contexts_.driver().allocate(operand, bytes); }
+  // Whether the launch can join those in flight, with no change of context and no known-answer test.
+  bool can_follow(Shape launch) const;
 
   // Both report a failed launch by ErrorCode::device_fault.
   void start(Shape launch, const LaunchBuffers& buffers);
@@ -34,6 +35,10 @@ class Array {
     return {family_.name, serves_every_shape() ? Shape{} : launch};
   }
   bool is_compiled(Shape launch) const { return find_artefacts(family_, launch).stream != nullptr; }
+
+  bool needs_encoder_check(Shape launch) const {
+    return manifest_.built() && serves_every_shape() && !is_compiled(launch) && !encoder_checked_;
+  }
 
   Placement placement_for(Shape launch) const;
   LoadedImage& checked_image(Shape launch);

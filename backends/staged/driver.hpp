@@ -32,7 +32,10 @@ struct LaunchBuffers {
   SharedBuffer c;
 };
 
-// An xclbin, loaded. It runs one launch at a time, and is thrown away after a fault.
+// The driver blocks a context's fifth.
+inline constexpr std::size_t max_launches_in_flight = 4;
+
+// An xclbin, loaded. It runs its launches in order, and is thrown away after a fault.
 class HardwareContext {
  public:
   virtual ~HardwareContext() = default;
@@ -41,8 +44,8 @@ class HardwareContext {
   virtual SharedBuffer allocate_stream(Index bytes) = 0;
 
   // Both report a failed launch by ErrorCode::device_fault.
-  virtual void start(const SharedBuffer& stream, const LaunchBuffers& buffers) = 0;
-  virtual void wait() = 0;
+  virtual void start(Shape launch, const SharedBuffer& stream, const LaunchBuffers& buffers) = 0;
+  virtual void wait() = 0;  // for the oldest
 };
 
 // An NPU needs only the file, and the simulator only the rest.

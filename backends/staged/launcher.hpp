@@ -1,42 +1,44 @@
-// Carries out a product's plan on an array. While one launch runs, the host unpacks the one before it and
-// packs the one after it, so each operand has two buffers. They are reused, and never outgrow a launch.
+// Stages a product's launches into the array's buffers and queues them, so that staging overlaps earlier
+// runs.
 #pragma once
 
-#include <array>
+#include <memory>
+#include <vector>
 
-#include "backends/staged/array.hpp"
-#include "backends/staged/host.hpp"
-#include "src/front/engine.hpp"
-#include "src/runtime/buffer.hpp"
+#include "backends/staged/launch_queue.hpp"
+#include "backends/staged/resident_weights.hpp"
 
 namespace xdna_gemm::staged {
 
 // For one thread at a time.
 class Launcher {
  public:
-  Launcher(Array& array, const Host& host) : array_(array), host_(host) {}
+  Launcher(Driver& driver, const Host& host)
+      : driver_(driver), host_(host), pool_(driver), queue_(host, pool_, tally_) {}
 
-  // A packed B must be a ResidentWeights. A launch that faults is tried once more on a new context; a second
-  // fault is thrown, and C may then hold some finished parts.
-  void multiply(const detail::Product& product, const Plan& plan);
+  // As Engine's. A packed B must be a ResidentWeights.
+  std::shared_ptr<Job> submit(Array& array, const detail::Product& product, Plan plan);
+  void wait(Job& job);
+  void clear_way_for(const detail::Product& next);
 
-  std::size_t scratch_bytes() const;
+  SideCounters counters() const { return tally_.read(); }
+  std::size_t scratch_bytes() const { return pool_.bytes() + queue_.scratch_bytes(); }
 
  private:
-  class Job;
+  void stage_launches(const std::shared_ptr<Job>& job, const detail::Product& product);
+  std::shared_ptr<ResidentWeights::Parts> make_resident(const Job& job, const ResidentWeights& weights);
+  void pack(Operand operand, InputView whole, const Job& job, const Launch& launch, DeviceBuffer& buffer);
+  SharedBuffer take_buffer(Operand operand, Index bytes);
+  bool make_room();
+  void finish(const Job& job);
 
-  struct Slot {
-    SharedBuffer buffer;
-    Index part = -1;  // which part of the current product's operand it holds
-  };
-  using Slots = std::array<Slot, 2>;
-
-  Array& array_;
+  Driver& driver_;
   Host host_;
-  Slots a_slots_;
-  Slots b_slots_;
-  Slots c_slots_;
-  Buffer slice_sums_;  // of one part of C, when K is cut
+  detail::Tally tally_;
+  BufferPool pool_;
+  LaunchQueue queue_;
+  std::vector<std::shared_ptr<Job>> unseen_;  // in flight, or failed and not yet waited for
+  std::vector<std::weak_ptr<ResidentWeights::Parts>> residents_;
 };
 
 }  // namespace xdna_gemm::staged

@@ -21,8 +21,8 @@ class ResidentWeights final : public detail::PackedOperand {
   };
   // How a plan cuts B depends on A's rows too, so the parts are those of the latest plan.
   struct Parts {
-    std::vector<Cut> cuts;  // by N, then by K
-    std::vector<SharedBuffer> buffers;
+    std::vector<Cut> cuts;              // by N, then by K
+    std::vector<SharedBuffer> buffers;  // none, if locked memory ran out
     bool filled = false;
   };
 
@@ -30,18 +30,22 @@ class ResidentWeights final : public detail::PackedOperand {
 
   void fill(InputView b) override {
     host_.pack(b, columns_.transposed());
-    for (auto& [array, parts] : parts_) parts.filled = false;
+    for (auto& [array, parts] : parts_) parts->filled = false;
   }
 
   InputView view() const { return columns_.transposed(); }
 
   // The caller holds the engine's lock.
-  Parts& parts_on(const Array& array) const { return parts_[&array]; }
+  std::shared_ptr<Parts> parts_on(const Array& array) const {
+    std::shared_ptr<Parts>& parts = parts_[&array];
+    if (!parts) parts = std::make_shared<Parts>();
+    return parts;
+  }
 
  private:
   Host host_;
   Matrix<Bf16> columns_;
-  mutable std::map<const Array*, Parts> parts_;
+  mutable std::map<const Array*, std::shared_ptr<Parts>> parts_;
 };
 
 }  // namespace xdna_gemm::staged

@@ -24,21 +24,37 @@ class StagedEngine final : public detail::Engine {
         manifest_(manifest_of(resolved)),
         chooser_(manifest_, resolved.family_selection),
         host_(resolved.target, resolved.threads),
-        contexts_(std::move(driver), resolved.design.device) {
-    for (const Family& family : manifest_.families)
-      families_.emplace_back(manifest_, family, contexts_, host_);
+        contexts_(std::move(driver), resolved.design.device),
+        launcher_(contexts_.driver(), host_) {
+    for (const Family& family : manifest_.families) families_.emplace_back(manifest_, family, contexts_);
     families_[chooser_.first_enabled()].array.warm_up();
   }
 
+  void multiply(const detail::Product& product) override { wait(*submit(product)); }
+
   // Calls take turns, as there is one device.
-  void multiply(const detail::Product& product) override {
+  std::shared_ptr<detail::InFlight> submit(const detail::Product& product) override {
     const std::scoped_lock lock(mutex_);
     const std::size_t index = chooser_.choose(product.shape());
-    families_[index].launcher.multiply(
-        product, make_plan(product.shape(), manifest_.families[index], manifest_.toolchain));
+    const std::shared_ptr<Job> job =
+        launcher_.submit(families_[index].array, product,
+                         make_plan(product.shape(), manifest_.families[index], manifest_.toolchain));
     ++families_[index].products;
     latest_ = index;
+    return job;
   }
+
+  void wait(detail::InFlight& product) override {
+    const std::scoped_lock lock(mutex_);
+    launcher_.wait(static_cast<Job&>(product));
+  }
+
+  void clear_way_for(const detail::Product& next) override {
+    const std::scoped_lock lock(mutex_);
+    launcher_.clear_way_for(next);
+  }
+
+  Counters counters() const override { return {.npu = launcher_.counters()}; }
 
   std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
     return std::make_unique<ResidentWeights>(k, n, host_);
@@ -46,9 +62,7 @@ class StagedEngine final : public detail::Engine {
 
   std::size_t scratch_bytes() const override {
     const std::scoped_lock lock(mutex_);
-    std::size_t total = 0;
-    for (const Running& family : families_) total += family.launcher.scratch_bytes();
-    return total;
+    return launcher_.scratch_bytes();
   }
 
   std::vector<FamilyUse> families_used() const override {
@@ -63,11 +77,10 @@ class StagedEngine final : public detail::Engine {
 
  private:
   struct Running {
-    Running(const Manifest& manifest, const Family& family, Contexts& contexts, const Host& host)
-        : array(manifest, family, contexts), launcher(array, host) {}
+    Running(const Manifest& manifest, const Family& family, Contexts& contexts)
+        : array(manifest, family, contexts) {}
 
     Array array;
-    Launcher launcher;
     Index products = 0;
   };
 
@@ -77,6 +90,7 @@ class StagedEngine final : public detail::Engine {
   Host host_;
   Contexts contexts_;
   std::deque<Running> families_;
+  Launcher launcher_;
   std::size_t latest_ = 0;
 };
 

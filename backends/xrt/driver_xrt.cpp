@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <list>
 #include <mutex>
 #include <string_view>
@@ -145,36 +146,43 @@ class XrtContext final : public staged::HardwareContext {
                            state.kernel.group_id(stream_argument));
   }
 
-  void start(const SharedBuffer& stream, const staged::LaunchBuffers& buffers) override {
+  void start(Shape /*launch*/, const SharedBuffer& stream, const staged::LaunchBuffers& buffers) override {
     State& state = *state_;
-    state.command.buffers = {stream, buffers.a, buffers.b, buffers.c};
+    Command& command = state.commands.emplace_back(Command{{stream, buffers.a, buffers.b, buffers.c}});
     const auto words = static_cast<unsigned>(stream->bytes() / word_bytes);
-    state.command.run = translated(ErrorCode::device_fault, "the NPU refused the command", [&] {
+    command.run = translated(ErrorCode::device_fault, "the NPU refused the command", [&] {
       return state.kernel(run_stream_opcode, XrtBuffer::handle(stream), words, XrtBuffer::handle(buffers.a),
                           XrtBuffer::handle(buffers.b), XrtBuffer::handle(buffers.c));
     });
   }
 
   void wait() override {
-    Command& command = state_->command;
-    const ert_cmd_state ending = wait_for_end(command, wait_limit_);
+    std::deque<Command>& commands = state_->commands;
+    const ert_cmd_state ending = wait_for_end(commands.front(), wait_limit_);
+    commands.pop_front();
+    // The driver ends what was queued behind a failure. Only then can the context be closed.
+    for (const Command& queued : commands) {
+      if (ending != ERT_CMD_STATE_COMPLETED && queued.in_flight()) wait_for_end(queued, wait_limit_);
+    }
     if (ending == ERT_CMD_STATE_TIMEOUT)
       fail(ErrorCode::device_fault, "the NPU timed out, and its driver ended the command");
     if (ending != ERT_CMD_STATE_COMPLETED) {
       fail(ErrorCode::device_fault, "the NPU ended the command in error state {}; `dmesg` may say why",
            static_cast<int>(ending));
     }
-    command = {};
   }
 
  private:
   struct State {
     State(xrt::device opened, xrt::kernel loaded) : device(std::move(opened)), kernel(std::move(loaded)) {}
-    ~State() { retire(std::move(command)); }
+    ~State() {
+      retire();
+      for (Command& command : commands) retire(std::move(command));
+    }
 
     xrt::device device;
-    xrt::kernel kernel;  // it keeps its hardware context alive
-    Command command;
+    xrt::kernel kernel;            // it keeps its hardware context alive
+    std::deque<Command> commands;  // oldest first
   };
 
   std::chrono::milliseconds wait_limit_;

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,11 +19,13 @@
 #include "xdna_gemm/error.hpp"
 #include "xdna_gemm/export.h"
 #include "xdna_gemm/matrix.hpp"
+#include "xdna_gemm/sharing.hpp"
 
 namespace xdna_gemm {
 
 namespace detail {
 class Engine;
+class InFlight;
 class PackedOperand;
 }  // namespace detail
 
@@ -44,8 +47,9 @@ struct ContextOptions {
   std::filesystem::path manifest;  // a file or its folder; its designs replace `design`
   std::string family;              // the manifest's families to use, with commas between; see family.hpp
   Design design;
-  int threads = 0;         // 0 follows OpenMP: OMP_NUM_THREADS, or else one for each core
-  std::string cpu_target;  // one of cpu_targets(); if empty, XDNA_GEMM_CPU_TARGET or else the best
+  int threads = 0;                  // 0 follows OpenMP: OMP_NUM_THREADS, or else one for each core
+  std::string cpu_target;           // one of cpu_targets(); if empty, XDNA_GEMM_CPU_TARGET or else the best
+  std::optional<double> npu_share;  // of C's columns: 0 to 1, or automatic_share; by default all
 };
 
 // The instruction sets that this build holds and this CPU runs, best first, such as "AVX3_ZEN4" and "AVX2".
@@ -79,6 +83,39 @@ class XDNA_GEMM_API PackedMatrix {
   std::unique_ptr<detail::PackedOperand> operand_;
 };
 
+// A product that may still be running. For one thread at a time.
+class XDNA_GEMM_API Pending {
+ public:
+  Pending();
+  Pending(Pending&& other) noexcept;
+  Pending& operator=(Pending&& other) noexcept;
+  ~Pending();  // waits, but cannot report a fault
+
+  // Returns when C is complete, or throws the fault that left it incomplete. A second call does nothing.
+  void wait();
+
+ private:
+  friend class Context;
+  Pending(std::shared_ptr<detail::Engine> engine, std::shared_ptr<detail::InFlight> product);
+
+  std::shared_ptr<detail::Engine> engine_;
+  std::shared_ptr<detail::InFlight> product_;
+};
+
+struct BatchItem {
+  InputView a;
+  InputView b;
+  MatrixView<float> c;
+  Epilogue epilogue;
+};
+
+// Elements from one product's matrix to the next one's. An input's may be 0, to share it.
+struct BatchStrides {
+  Index a = 0;
+  Index b = 0;
+  Index c = 0;  // also for the epilogue's pre_activation
+};
+
 // Any number of threads may use a context at once. Copies share its backend and its packed matrices.
 class XDNA_GEMM_API Context {
  public:
@@ -90,6 +127,19 @@ class XDNA_GEMM_API Context {
   void gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue = {}) const;
   void gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, const Epilogue& epilogue = {}) const;
 
+  // As gemm(), but the NPU may still be at work on return. A and B are then the caller's again. C, the bias
+  // and the pre-activation are the library's until wait(), except to this context's later products, which
+  // wait if they must.
+  [[nodiscard]] Pending submit(InputView a, InputView b, MatrixView<float> c,
+                               const Epilogue& epilogue = {}) const;
+  [[nodiscard]] Pending submit(InputView a, const PackedMatrix& b, MatrixView<float> c,
+                               const Epilogue& epilogue = {}) const;
+
+  // As a gemm() for each in turn, but all are checked before the first runs, and several are in flight at
+  // once.
+  void gemm_batch(std::span<const BatchItem> items) const;
+  void gemm_batch(const BatchItem& first, Index count, BatchStrides strides) const;
+
   // Converts B once, for many products. They give the same bits as with B itself.
   PackedMatrix pack(InputView b) const;
 
@@ -99,6 +149,13 @@ class XDNA_GEMM_API Context {
   // Those of the manifest's families that have run a product. Only sim and xrt keep count.
   std::vector<FamilyUse> families_used() const;
 
+  // What automatic_share has chosen so far. A new context that keeps them gives the same bits.
+  std::vector<ShareChoice> share_choices() const;
+  void keep_share_choices(std::span<const ShareChoice> choices) const;
+
+  std::optional<double> npu_share() const;  // none unless products are shared
+  Counters counters() const;
+
   const Design& design() const;
   int threads() const;
   std::string_view cpu_target() const;
@@ -107,6 +164,8 @@ class XDNA_GEMM_API Context {
   std::size_t scratch_bytes() const;
 
  private:
+  const detail::PackedOperand* own_operand(const PackedMatrix& b) const;
+
   std::shared_ptr<detail::Engine> engine_;
 };
 

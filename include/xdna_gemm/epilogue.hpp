@@ -8,7 +8,9 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
+#include "xdna_gemm/export.h"
 #include "xdna_gemm/matrix.hpp"
 
 namespace xdna_gemm {
@@ -16,7 +18,12 @@ namespace xdna_gemm {
 enum class Activation {
   none,
   gelu,  // GPT-2's form: y/2 (1 + tanh(sqrt(2/pi) (y + 0.044715 y^3)))
+  relu,
+  silu,           // y / (1 + exp(-y))
+  gelu_backward,  // y gelu'(pre_activation), which it reads and does not write
 };
+
+XDNA_GEMM_API Activation parse_activation(std::string_view name);  // as the enumerator is spelt
 
 struct Epilogue {
   float alpha = 1;  // with 0, A and B are not read, as in BLAS

@@ -1,5 +1,5 @@
-// The GEMMs of one GPT-2 training step, derived from the model's description. Attention's own small products
-// are not among them.
+// The GEMMs of one training step, derived from the model's description. Attention's own small products are
+// not among them.
 #pragma once
 
 #include <span>
@@ -35,7 +35,7 @@ XDNA_GEMM_API std::span<const NamedGpt2> gpt2_models();
 // Throws for a name that gpt2_models() lacks.
 XDNA_GEMM_API Gpt2Shape find_gpt2(std::string_view name);
 
-enum class Layer { qkv, attention_projection, fc, mlp_projection, logits };
+enum class Layer { qkv, attention_projection, fc, mlp_projection, logits, query, key, value, gate, up };
 
 // With X as tokens x in, W as out x in, and Y as tokens x out:
 enum class Pass {
@@ -60,6 +60,33 @@ struct WorkloadGemm {
 
 // Each distinct shape once: the forward pass's, then dX's, then dW's. Throws if a figure is out of range.
 XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model = {});
+
+struct LinearLayers {
+  Layer layer{};
+  Index in = 0;
+  Index out = 0;
+  Index copies = 0;
+};
+
+// Any decoder, by its weights' sizes.
+struct ModelShape {
+  Index layers = 0;
+  Index channels = 0;
+  Index vocabulary = 0;
+  std::vector<LinearLayers> linears;  // the logits are last, and their `out` may be padded
+};
+
+// Throws if a figure is out of range.
+XDNA_GEMM_API ModelShape model_shape(const Gpt2Shape& model);
+
+// With LoRA the weights have no gradient, so there is no dW.
+enum class Weights { trained, frozen };
+
+XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const ModelShape& model, Index tokens,
+                                                          Weights weights);
+
+// The thin products of an adapter on every layer but the logits. They are too small for an NPU.
+XDNA_GEMM_API std::vector<WorkloadGemm> lora_workload(const ModelShape& model, Index tokens, Index rank);
 
 XDNA_GEMM_API std::string_view to_string(Layer layer);  // as the enumerator is spelt
 XDNA_GEMM_API std::string_view to_string(Pass pass);    // "forward", "dX" or "dW"

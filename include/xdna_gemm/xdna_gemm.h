@@ -38,7 +38,8 @@ XDNA_GEMM_API const char* xdna_gemm_version(void);
 typedef struct xdna_gemm_context xdna_gemm_context;
 
 /* Options go by name, so that new ones break no binary: backend, manifest, family, threads, cpu_target,
- * device, format, rounding, tile, columns, b_layout and c_buffers. The values are the command line's. */
+ * npu_share, device, format, rounding, tile, columns, b_layout and c_buffers. The values are the command
+ * line's. */
 typedef struct xdna_gemm_option {
   const char* name;
   const char* value;
@@ -100,7 +101,13 @@ static inline xdna_gemm_input xdna_gemm_transposed(xdna_gemm_input x) {
 
 /* ---- Products ---- */
 
-enum { XDNA_GEMM_NO_ACTIVATION = 0, XDNA_GEMM_GELU = 1 /* GPT-2's tanh form */ };
+enum {
+  XDNA_GEMM_NO_ACTIVATION = 0,
+  XDNA_GEMM_GELU = 1, /* GPT-2's tanh form */
+  XDNA_GEMM_RELU = 2,
+  XDNA_GEMM_SILU = 3,
+  XDNA_GEMM_GELU_BACKWARD = 4 /* multiplies by GELU's slope at pre_activation, which it only reads */
+};
 
 /* Start from XDNA_GEMM_EPILOGUE_INIT, which changes nothing, and set the fields that you need. */
 typedef struct xdna_gemm_epilogue {
@@ -138,6 +145,52 @@ XDNA_GEMM_API void xdna_gemm_packed_destroy(xdna_gemm_packed* packed);
 XDNA_GEMM_API int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a,
                                           const xdna_gemm_packed* b, xdna_gemm_output c,
                                           const xdna_gemm_epilogue* epilogue);
+
+/* ---- Products in flight ---- */
+
+typedef struct xdna_gemm_pending xdna_gemm_pending;
+
+/* As xdna_gemm_matmul, but the NPU may still be at work on return. A and B are then the caller's again. C,
+ * the bias and the pre-activation are the library's until xdna_gemm_wait. On failure, *pending becomes NULL.
+ */
+XDNA_GEMM_API int xdna_gemm_submit(const xdna_gemm_context* context, xdna_gemm_input a, xdna_gemm_input b,
+                                   xdna_gemm_output c, const xdna_gemm_epilogue* epilogue,
+                                   xdna_gemm_pending** pending);
+XDNA_GEMM_API int xdna_gemm_submit_packed(const xdna_gemm_context* context, xdna_gemm_input a,
+                                          const xdna_gemm_packed* b, xdna_gemm_output c,
+                                          const xdna_gemm_epilogue* epilogue, xdna_gemm_pending** pending);
+
+/* Returns the product's result, and frees the handle whatever that is. It accepts NULL. */
+XDNA_GEMM_API int xdna_gemm_wait(xdna_gemm_pending* pending);
+
+/* ---- Batches: as xdna_gemm_matmul for each in turn, with one epilogue. All are checked before the first
+ * runs. ---- */
+
+/* `a`, `b` and `c` each hold `count` views. The epilogue may have no pre_activation. */
+XDNA_GEMM_API int xdna_gemm_matmul_batch(const xdna_gemm_context* context, size_t count,
+                                         const xdna_gemm_input* a, const xdna_gemm_input* b,
+                                         const xdna_gemm_output* c, const xdna_gemm_epilogue* epilogue);
+
+/* Each stride counts the elements from one matrix to the next. The pre_activation has C's. */
+XDNA_GEMM_API int xdna_gemm_matmul_strided_batch(const xdna_gemm_context* context, int64_t count,
+                                                 xdna_gemm_input a, int64_t a_stride, xdna_gemm_input b,
+                                                 int64_t b_stride, xdna_gemm_output c, int64_t c_stride,
+                                                 const xdna_gemm_epilogue* epilogue);
+
+/* ---- Counters: what one side has done since the context was made ---- */
+
+enum { XDNA_GEMM_CPU_SIDE = 0, XDNA_GEMM_NPU_SIDE = 1 };
+
+typedef struct xdna_gemm_counters {
+  size_t struct_bytes;
+  int64_t products;
+  double flops, staging_seconds, waiting_seconds, finishing_seconds, computing_seconds;
+} xdna_gemm_counters;
+
+#define XDNA_GEMM_COUNTERS_INIT {sizeof(xdna_gemm_counters), 0, 0, 0, 0, 0, 0}
+
+XDNA_GEMM_API int xdna_gemm_context_counters(const xdna_gemm_context* context, int side,
+                                             xdna_gemm_counters* counters);
 
 /* ---- In place of cblas_sgemm ---- */
 

@@ -1,6 +1,6 @@
 """Matrix multiplication as AMD's Ryzen AI NPUs do it. For whole models, import xdna_gemm.torch."""
 
-from ._context import Context, PackedMatrix, matmul
+from ._context import Context, Counters, PackedMatrix, Pending, SideCounters, matmul, matmul_batch, submit
 from ._errors import Error, ErrorCode
 from ._native import cpu_targets, xrt_status, xrt_version
 from ._native import version as _version
@@ -8,15 +8,20 @@ from ._plan import Design, Launch, Plan, plan
 
 __all__ = [
     "Context",
+    "Counters",
     "Design",
     "Error",
     "ErrorCode",
     "Launch",
     "PackedMatrix",
+    "Pending",
     "Plan",
+    "SideCounters",
     "cpu_targets",
     "matmul",
+    "matmul_batch",
     "plan",
+    "submit",
     "xrt_status",
     "xrt_version",
 ]

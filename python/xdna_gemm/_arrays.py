@@ -51,12 +51,18 @@ def readable(name: str, array: Array) -> object:
     return matrix.view(np.uint16) if matrix.itemsize == 2 else matrix
 
 
-def writable(name: str, array: Array) -> object:
+def unversioned(name: str, array: Array) -> object:
+    """As the extension takes an output, for one that it will only read."""
     matrix = _checked(name, array, 2, ("float32",))
+    if not _is_tensor(matrix) and not (matrix.flags.writeable and matrix.flags.aligned):
+        raise Error(f"{name} is read-only or unaligned: give a copy of it")
+    return matrix
+
+
+def writable(name: str, array: Array) -> object:
+    matrix = unversioned(name, array)
     if _is_tensor(matrix):
         sys.modules["torch"].autograd.graph.increment_version(matrix)  # as any in-place operation does
-    elif not (matrix.flags.writeable and matrix.flags.aligned):
-        raise Error(f"{name} is read-only or unaligned: give a copy of it")
     return matrix
 
 
@@ -69,8 +75,8 @@ def bias_values(bias: Array, columns: int) -> object:
     return np.require(vector, np.float32, ["C", "A"])
 
 
-def new_result(like: Array, rows: int, columns: int) -> Any:
+def new_result(like: Array, *shape: int) -> Any:
     if _is_tensor(like):
         torch = sys.modules["torch"]
-        return torch.empty(rows, columns, dtype=torch.float32, device="cpu")
-    return np.empty((rows, columns), np.float32)
+        return torch.empty(shape, dtype=torch.float32, device="cpu")
+    return np.empty(shape, np.float32)

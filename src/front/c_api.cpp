@@ -25,6 +25,10 @@ struct xdna_gemm_packed {
   xdna_gemm::PackedMatrix matrix;
 };
 
+struct xdna_gemm_pending {
+  xdna_gemm::Pending product;
+};
+
 namespace xdna_gemm::c_api {
 namespace {
 
@@ -83,12 +87,12 @@ void set_option(ContextFlags& flags, std::string_view name, std::string_view val
     return true;
   };
   DesignFlags& design = flags.design;
-  const bool found = text("backend", flags.backend) || text("manifest", flags.manifest) ||
-                     text("family", flags.family) || number("threads", flags.threads) ||
-                     text("cpu_target", flags.cpu_target) || text("device", design.device) ||
-                     text("format", design.format) || text("rounding", design.rounding) ||
-                     text("tile", design.tile) || number("columns", design.columns) ||
-                     text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
+  const bool found =
+      text("backend", flags.backend) || text("manifest", flags.manifest) || text("family", flags.family) ||
+      number("threads", flags.threads) || text("cpu_target", flags.cpu_target) ||
+      text("npu_share", flags.npu_share) || text("device", design.device) || text("format", design.format) ||
+      text("rounding", design.rounding) || text("tile", design.tile) || number("columns", design.columns) ||
+      text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
   if (!found) fail(ErrorCode::invalid_argument, "there is no option '{}': use one of {}", name, known);
 }
 
@@ -138,15 +142,33 @@ Epilogue epilogue_for(const xdna_gemm_output& c, const xdna_gemm_epilogue* calle
   if (callers == nullptr) return {};
   constexpr std::size_t first_bytes = offsetof(xdna_gemm_epilogue, pre_activation) + sizeof(xdna_gemm_output);
   const xdna_gemm_epilogue given = as_we_know_it(*callers, "epilogue", first_bytes);
-  if (given.activation != XDNA_GEMM_NO_ACTIVATION && given.activation != XDNA_GEMM_GELU) {
-    fail(ErrorCode::invalid_argument, "the activation is {}: use XDNA_GEMM_NO_ACTIVATION or XDNA_GEMM_GELU",
+  static_assert(static_cast<int>(Activation::gelu_backward) == XDNA_GEMM_GELU_BACKWARD);
+  if (given.activation < XDNA_GEMM_NO_ACTIVATION || given.activation > XDNA_GEMM_GELU_BACKWARD) {
+    fail(ErrorCode::invalid_argument,
+         "the activation is {}: use XDNA_GEMM_NO_ACTIVATION, XDNA_GEMM_GELU or another of their enum",
          given.activation);
   }
   return {.alpha = given.alpha,
           .beta = given.beta,
           .bias = {given.bias, given.bias == nullptr ? 0 : checked_element_count(1, c.cols)},
-          .activation = given.activation == XDNA_GEMM_GELU ? Activation::gelu : Activation::none,
+          .activation = static_cast<Activation>(given.activation),
           .pre_activation = typed_view<float>(given.pre_activation)};
+}
+
+template <class GetB>
+int submit(const xdna_gemm_context* context, const xdna_gemm_input& a, const GetB& get_b,
+           const xdna_gemm_output& c, const xdna_gemm_epilogue* epilogue, xdna_gemm_pending** pending) {
+  return guarded([&] {
+    *required(pending, "the place for the handle") = nullptr;
+    const auto& npu = required(context, "the context")->context;
+    *pending = new xdna_gemm_pending{
+        npu.submit(input_view('A', a), get_b(), typed_view<float>(c), epilogue_for(c, epilogue))};
+  });
+}
+
+BatchItem batch_item(const xdna_gemm_input& a, const xdna_gemm_input& b, const xdna_gemm_output& c,
+                     const xdna_gemm_epilogue* epilogue) {
+  return {input_view('A', a), input_view('B', b), typed_view<float>(c), epilogue_for(c, epilogue)};
 }
 
 // The view of op(X), which is rows x cols.
@@ -250,6 +272,70 @@ int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a,
     const auto& npu = required(context, "the context")->context;
     npu.gemm(input_view('A', a), required(b, "the packed matrix")->matrix, typed_view<float>(c),
              epilogue_for(c, epilogue));
+  });
+}
+
+int xdna_gemm_submit(const xdna_gemm_context* context, xdna_gemm_input a, xdna_gemm_input b,
+                     xdna_gemm_output c, const xdna_gemm_epilogue* epilogue, xdna_gemm_pending** pending) {
+  return submit(context, a, [&] { return input_view('B', b); }, c, epilogue, pending);
+}
+
+int xdna_gemm_submit_packed(const xdna_gemm_context* context, xdna_gemm_input a, const xdna_gemm_packed* b,
+                            xdna_gemm_output c, const xdna_gemm_epilogue* epilogue,
+                            xdna_gemm_pending** pending) {
+  const auto packed = [&]() -> const auto& { return required(b, "the packed matrix")->matrix; };
+  return submit(context, a, packed, c, epilogue, pending);
+}
+
+int xdna_gemm_wait(xdna_gemm_pending* pending) {
+  const std::unique_ptr<xdna_gemm_pending> owned(pending);
+  return guarded([&] {
+    if (owned) owned->product.wait();
+  });
+}
+
+int xdna_gemm_matmul_batch(const xdna_gemm_context* context, size_t count, const xdna_gemm_input* a,
+                           const xdna_gemm_input* b, const xdna_gemm_output* c,
+                           const xdna_gemm_epilogue* epilogue) {
+  return guarded([&] {
+    std::vector<xdna_gemm::BatchItem> items;
+    for (size_t i = 0; i < count; ++i) {
+      items.push_back(batch_item(required(a, "A")[i], required(b, "B")[i], required(c, "C")[i], epilogue));
+      if (items.back().epilogue.pre_activation.data != nullptr)
+        xdna_gemm::fail(xdna_gemm::ErrorCode::invalid_argument,
+                        "a batch cannot share one pre_activation: use the strided form");
+    }
+    required(context, "the context")->context.gemm_batch(items);
+  });
+}
+
+int xdna_gemm_matmul_strided_batch(const xdna_gemm_context* context, int64_t count, xdna_gemm_input a,
+                                   int64_t a_stride, xdna_gemm_input b, int64_t b_stride, xdna_gemm_output c,
+                                   int64_t c_stride, const xdna_gemm_epilogue* epilogue) {
+  return guarded([&] {
+    required(context, "the context")
+        ->context.gemm_batch(batch_item(a, b, c, epilogue), count, {a_stride, b_stride, c_stride});
+  });
+}
+
+int xdna_gemm_context_counters(const xdna_gemm_context* context, int side, xdna_gemm_counters* counters) {
+  return guarded([&] {
+    constexpr size_t first_bytes = offsetof(xdna_gemm_counters, computing_seconds) + sizeof(double);
+    const size_t bytes =
+        as_we_know_it(*required(counters, "the counters"), "counters", first_bytes).struct_bytes;
+    if (side != XDNA_GEMM_CPU_SIDE && side != XDNA_GEMM_NPU_SIDE)
+      xdna_gemm::fail(xdna_gemm::ErrorCode::invalid_argument,
+                      "the side is {}: use XDNA_GEMM_CPU_SIDE or XDNA_GEMM_NPU_SIDE", side);
+    const auto [cpu, npu] = required(context, "the context")->context.counters();
+    const xdna_gemm::SideCounters& own = side == XDNA_GEMM_CPU_SIDE ? cpu : npu;
+    const xdna_gemm_counters all{bytes,
+                                 own.products,
+                                 own.flops,
+                                 own.staging_seconds,
+                                 own.waiting_seconds,
+                                 own.finishing_seconds,
+                                 own.computing_seconds};
+    std::memcpy(counters, &all, std::min(bytes, sizeof all));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "xdna_gemm/context.hpp"
 
 #include <array>
+#include <utility>
 
 #include "src/base/fail.hpp"
 #include "src/base/names.hpp"
@@ -13,22 +14,29 @@ namespace xdna_gemm {
 namespace {
 
 constexpr EnumNames<Backend, 5> backend_names{"backend", {"cpu", "exact", "sim", "xrt", "auto"}};
+constexpr EnumNames<Activation, 5> activation_names{"activation",
+                                                    {"none", "gelu", "relu", "silu", "gelu_backward"}};
 
 // The epilogue alone, for a product with no terms.
 void finish_without_product(Output output, CpuTarget target) {
   static constexpr std::array<float, 1024> zeros{};
   output.epilogue.alpha = 1;  // an infinite alpha times no terms is still nothing
   const Finish finish = finish_for(target);
-  const DefaultFloatEnvironment environment;
   for (Index col = 0; col < output.c.cols; col += std::ssize(zeros)) {
     const Index width = std::min(std::ssize(zeros), output.c.cols - col);
     finish({zeros.data(), output.c.rows, width, 0, 1}, 0, col, output);
   }
 }
 
-void run(detail::Engine& engine, const detail::Product& product, Index b_rows, Index b_cols) {
+bool has_terms(const detail::Product& product) {
+  return product.a.cols() > 0 && product.output.epilogue.alpha != 0 && !product.output.c.empty();
+}
+
+void check_product(const detail::Product& product) {
   const InputView a = product.a;
   const MatrixView<float> c = product.output.c;
+  const Index b_rows = product.packed_b != nullptr ? product.packed_b->rows : product.b.rows();
+  const Index b_cols = product.packed_b != nullptr ? product.packed_b->cols : product.b.cols();
   if (a.cols() != b_rows || c.rows != a.rows() || c.cols != b_cols) {
     fail(ErrorCode::invalid_argument,
          "cannot multiply A ({}x{}) by B ({}x{}) into C ({}x{}): they must be MxK, KxN and MxN; "
@@ -36,22 +44,69 @@ void run(detail::Engine& engine, const detail::Product& product, Index b_rows, I
          a.rows(), a.cols(), b_rows, b_cols, c.rows, c.cols);
   }
   check_outputs(product.output);
-  if (a.cols() == 0 || product.output.epilogue.alpha == 0 || c.empty()) {
-    return finish_without_product(product.output, engine.settings.target);
-  }
+  if (!has_terms(product)) return;
   check_input("A", a);
   check_input("B", product.b);
   check_apart(product.output, "A", a);
   check_apart(product.output, "B", product.b);
+}
+
+enum class Return { when_complete, when_submitted };
+
+std::shared_ptr<detail::InFlight> run(detail::Engine& engine, const detail::Product& product, Return when) {
+  check_product(product);
   const ForkGuard whole;
   const DefaultFloatEnvironment environment;
+  if (!has_terms(product)) {
+    engine.clear_way_for({.output = product.output});
+    finish_without_product(product.output, engine.settings.target);
+    return nullptr;
+  }
+  engine.clear_way_for(product);
+  if (when == Return::when_submitted) return engine.submit(product);
   engine.multiply(product);
+  return nullptr;
+}
+
+template <class T>
+MatrixView<T> moved(MatrixView<T> view, Index elements) {
+  if (view.data != nullptr) view.data += elements;
+  return view;
+}
+
+BatchItem batch_item(BatchItem item, Index index, BatchStrides strides) {
+  item.a = item.a.visit([&](auto view) { return InputView(moved(view, index * strides.a)); });
+  item.b = item.b.visit([&](auto view) { return InputView(moved(view, index * strides.b)); });
+  item.c = moved(item.c, index * strides.c);
+  item.epilogue.pre_activation = moved(item.epilogue.pre_activation, index * strides.c);
+  return item;
+}
+
+template <class ItemAt>
+void run_batch(const Context& context, Index count, const ItemAt& item_at) {
+  for (Index i = 0; i < count; ++i) {
+    const BatchItem item = item_at(i);
+    try {
+      check_product({item.a, item.b, nullptr, {item.c, item.epilogue}});
+    } catch (const Error& error) {
+      fail(error.code(), "product {} of the batch: {}", i, error.what());
+    }
+  }
+  std::array<Pending, 8> recent;  // more than the NPU's queue holds
+  for (Index i = 0; i < count; ++i) {
+    const BatchItem item = item_at(i);
+    Pending& slot = recent[i % recent.size()];
+    slot.wait();
+    slot = context.submit(item.a, item.b, item.c, item.epilogue);
+  }
+  for (Pending& pending : recent) pending.wait();
 }
 
 }  // namespace
 
 std::string_view to_string(Backend backend) { return backend_names.name(backend); }
 Backend parse_backend(std::string_view name) { return backend_names.parse(name); }
+Activation parse_activation(std::string_view name) { return activation_names.parse(name); }
 std::string_view version() { return XDNA_GEMM_VERSION; }
 
 PackedMatrix::PackedMatrix() = default;
@@ -75,21 +130,71 @@ void PackedMatrix::refill(InputView b) {
   check_input("B", b);
   const ForkGuard whole;
   const DefaultFloatEnvironment environment;
-  if (!b.empty()) operand_->fill(b);
+  if (b.empty()) return;
+  engine_->clear_way_for({.b = b});
+  operand_->fill(b);
+}
+
+Pending::Pending() = default;
+Pending::Pending(std::shared_ptr<detail::Engine> engine, std::shared_ptr<detail::InFlight> product)
+    : engine_(std::move(engine)), product_(std::move(product)) {}
+Pending::Pending(Pending&&) noexcept = default;
+
+Pending& Pending::operator=(Pending&& other) noexcept {
+  Pending taken(std::move(other));  // it leaves with this one's product, and waits for it
+  std::swap(engine_, taken.engine_);
+  std::swap(product_, taken.product_);
+  return *this;
+}
+
+Pending::~Pending() {
+  try {
+    wait();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): whoever drops a product unseen has no use for its C
+  }
+}
+
+void Pending::wait() {
+  if (!product_) return;
+  const ForkGuard whole;
+  const DefaultFloatEnvironment environment;
+  engine_->wait(*std::exchange(product_, nullptr));
 }
 
 Context::Context() : Context(ContextOptions{}) {}
 Context::Context(const ContextOptions& options) : engine_(detail::make_engine(detail::resolve(options))) {}
 
 void Context::gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
-  run(*engine_, {a, b, nullptr, {c, epilogue}}, b.rows(), b.cols());
+  run(*engine_, {a, b, nullptr, {c, epilogue}}, Return::when_complete);
 }
 
 void Context::gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, const Epilogue& epilogue) const {
-  if (b.engine_ != engine_) {
-    fail(ErrorCode::invalid_argument, "B was not packed by this context: pack it again with this one");
-  }
-  run(*engine_, {a, {}, b.operand_.get(), {c, epilogue}}, b.rows(), b.cols());
+  run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_complete);
+}
+
+Pending Context::submit(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
+  return {engine_, run(*engine_, {a, b, nullptr, {c, epilogue}}, Return::when_submitted)};
+}
+
+Pending Context::submit(InputView a, const PackedMatrix& b, MatrixView<float> c,
+                        const Epilogue& epilogue) const {
+  return {engine_, run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_submitted)};
+}
+
+void Context::gemm_batch(std::span<const BatchItem> items) const {
+  run_batch(*this, std::ssize(items), [&](Index i) { return items[i]; });
+}
+
+void Context::gemm_batch(const BatchItem& first, Index count, BatchStrides strides) const {
+  if (count < 0 || count > max_dimension)
+    fail(ErrorCode::invalid_argument, "a batch cannot hold {} products: use 0 to {}", count, max_dimension);
+  for (const Index stride : {strides.a, strides.b, strides.c}) check_stride("the batch", count, stride);
+  run_batch(*this, count, [&](Index i) { return batch_item(first, i, strides); });
+}
+
+const detail::PackedOperand* Context::own_operand(const PackedMatrix& b) const {
+  if (b.engine_ == engine_) return b.operand_.get();
+  fail(ErrorCode::invalid_argument, "B was not packed by this context: pack it again with this one");
 }
 
 PackedMatrix Context::pack(InputView b) const {
@@ -104,6 +209,12 @@ PackedMatrix Context::pack(InputView b) const {
 Backend Context::backend() const { return engine_->settings.backend; }
 std::string_view Context::backend_reason() const { return engine_->settings.reason; }
 std::vector<FamilyUse> Context::families_used() const { return engine_->families_used(); }
+std::vector<ShareChoice> Context::share_choices() const { return engine_->share_choices(); }
+void Context::keep_share_choices(std::span<const ShareChoice> choices) const {
+  engine_->keep_share_choices(choices);
+}
+std::optional<double> Context::npu_share() const { return engine_->settings.npu_share; }
+Counters Context::counters() const { return engine_->counters(); }
 const Design& Context::design() const { return engine_->settings.design; }
 int Context::threads() const { return engine_->settings.threads; }
 std::string_view Context::cpu_target() const { return engine_->settings.target.name(); }

@@ -6,6 +6,7 @@
 
 #include "src/front/output.hpp"
 #include "src/front/settings.hpp"
+#include "src/front/tally.hpp"
 
 namespace xdna_gemm::detail {
 
@@ -32,6 +33,12 @@ struct Product {
   Shape shape() const { return {a.rows(), a.cols(), output.c.cols}; }
 };
 
+// A product that an engine has begun, and finishes in wait() at the latest.
+class InFlight {
+ public:
+  virtual ~InFlight() = default;
+};
+
 // Any number of threads may call an engine at once.
 class Engine {
  public:
@@ -39,6 +46,22 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual void multiply(const Product& product) = 0;
+
+  // Has read A and B when it returns. Null if the product is already complete.
+  virtual std::shared_ptr<InFlight> submit(const Product& product) {
+    multiply(product);
+    return nullptr;
+  }
+  virtual void wait(InFlight& /*product*/) {}
+
+  // Completes the products in flight that write what `next` touches, or read what it writes. Throws if one
+  // failed.
+  virtual void clear_way_for(const Product& /*next*/) {}
+
+  virtual Counters counters() const = 0;
+  virtual std::vector<ShareChoice> share_choices() const { return {}; }
+  virtual void keep_share_choices(std::span<const ShareChoice> /*choices*/) {}
+
   virtual std::unique_ptr<PackedOperand> make_packed(Index k, Index n) = 0;
   virtual std::size_t scratch_bytes() const = 0;
   virtual std::vector<FamilyUse> families_used() const { return {}; }

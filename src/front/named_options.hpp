@@ -48,6 +48,7 @@ struct ContextFlags {
   std::string family;
   int threads = 0;
   std::string cpu_target;
+  std::optional<std::string> npu_share;
 
   ContextOptions options() const {
     return {.backend = backend ? std::optional(parse_backend(*backend)) : std::nullopt,
@@ -55,7 +56,8 @@ struct ContextFlags {
             .family = family,
             .design = design.design(),
             .threads = threads,
-            .cpu_target = cpu_target};
+            .cpu_target = cpu_target,
+            .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt};
   }
 };
 

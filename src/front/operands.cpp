@@ -13,6 +13,11 @@ namespace {
 // More than any address space, and far from overflowing when turned into bytes.
 constexpr Index max_span_elements = Index{1} << 56;
 
+bool too_far(Index count, Index stride) {
+  const Index limit = max_span_elements / std::max<Index>(count, 1);
+  return stride > limit || stride < -limit;
+}
+
 // The bytes that a non-empty view touches, with its dimensions ordered by stride and made to run upwards.
 struct Footprint {
   struct Dimension {
@@ -49,7 +54,7 @@ struct Footprint {
   Dimension outer;
 };
 
-bool may_overlap(const Footprint& a, const Footprint& b) {
+bool footprints_meet(const Footprint& a, const Footprint& b) {
   if (a.end() <= b.begin || b.end() <= a.begin) return false;
   // Interleaved views are apart if they keep to different stretches of some common period.
   const auto apart_modulo = [&](Index period) {
@@ -65,20 +70,26 @@ bool may_overlap(const Footprint& a, const Footprint& b) {
 
 }  // namespace
 
+bool may_overlap(InputView one, InputView other) {
+  return !one.empty() && !other.empty() && footprints_meet(Footprint(one), Footprint(other));
+}
+
 void check_input(std::string_view name, InputView view) {
   if (checked_element_count(view.rows(), view.cols()) == 0) return;
   if (view.data() == nullptr) {
     fail(ErrorCode::invalid_argument, "{} is {}x{} but its data pointer is null", name, view.rows(),
          view.cols());
   }
-  const auto too_far = [](Index count, Index stride) {
-    const Index limit = max_span_elements / count;
-    return stride > limit || stride < -limit;
-  };
   if (too_far(view.rows(), view.row_stride()) || too_far(view.cols(), view.col_stride())) {
     fail(ErrorCode::invalid_argument, "{}'s strides {} and {} reach beyond any memory: they count elements",
          name, view.row_stride(), view.col_stride());
   }
+}
+
+void check_stride(std::string_view name, Index count, Index stride) {
+  if (too_far(count, stride))
+    fail(ErrorCode::invalid_argument, "{}'s stride {} reaches beyond any memory: it counts elements", name,
+         stride);
 }
 
 void check_output(std::string_view name, InputView view) {
@@ -100,7 +111,8 @@ void check_outputs(const Output& output) {
   const MatrixView<float> c = output.c;
   const MatrixView<float> kept = output.epilogue.pre_activation;
   check_output("C", c);
-  if (output.keeps_pre_activation() || !kept.empty()) {
+  const bool reads_kept = output.epilogue.activation == Activation::gelu_backward && !c.empty();
+  if (output.keeps_pre_activation() || !kept.empty() || reads_kept) {
     if (kept.rows != c.rows || kept.cols != c.cols) {
       fail(ErrorCode::invalid_argument, "pre_activation is {}x{} but must be the size of C, {}x{}", kept.rows,
            kept.cols, c.rows, c.cols);
@@ -108,17 +120,17 @@ void check_outputs(const Output& output) {
     check_output("pre_activation", kept);
     check_apart("C", c, "pre_activation", kept);
   }
-  const auto bias = row_major(output.epilogue.bias.data(), 1, std::ssize(output.epilogue.bias));
-  if (!bias.empty() && bias.cols != c.cols) {
+  const InputView bias = output.bias();
+  if (!bias.empty() && bias.cols() != c.cols) {
     fail(ErrorCode::invalid_argument, "the bias has {} values but needs one for each of C's {} columns",
-         bias.cols, c.cols);
+         bias.cols(), c.cols);
   }
   check_apart(output, "the bias", bias);
 }
 
 void check_apart(std::string_view output_name, InputView output, std::string_view other_name,
                  InputView other) {
-  if (!output.empty() && !other.empty() && may_overlap(Footprint(output), Footprint(other))) {
+  if (may_overlap(output, other)) {
     fail(ErrorCode::invalid_argument, "{} overlaps {} in memory: write the result to a separate buffer",
          output_name, other_name);
   }

@@ -10,14 +10,16 @@ namespace xdna_gemm {
 
 // Sizes within the limits, data that is not null, and strides that stay addressable.
 void check_input(std::string_view name, InputView view);
+void check_stride(std::string_view name, Index count, Index stride);
 
-// The same, and no two elements at one address.
+// As check_input, and no two elements at one address.
 void check_output(std::string_view name, InputView view);
 
 // C, the bias and the pre-activation: each on its own, and against the others.
 void check_outputs(const Output& output);
 
 // Blocks of one parent matrix are apart when they share no element.
+bool may_overlap(InputView one, InputView other);
 void check_apart(std::string_view output_name, InputView output, std::string_view other_name,
                  InputView other);
 void check_apart(const Output& output, std::string_view input_name, InputView input);

@@ -14,13 +14,38 @@ HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {
 namespace {
 
-// y/2 (1 + tanh(u)) is y / (1 + exp(-2u)), which has no cancellation for negative y.
-HWY_INLINE Floats gelu(Floats y) {
-  constexpr float linear = -1.5957691216F;  // -2 sqrt(2/pi)
+// y / (1 + exp(exponent))
+HWY_INLINE Floats over_one_plus_exp(Floats y, Floats exponent) {
   constexpr float exp_overflow = 88.0F;
-  const Floats exponent = hn::Mul(y, hn::MulAdd(hn::Mul(y, y), splat(linear * 0.044715F), splat(linear)));
   const Floats power = hn::Exp(floats_tag, hn::Clamp(exponent, splat(-30.0F), splat(exp_overflow)));
   return hn::IfThenZeroElse(hn::Gt(exponent, splat(exp_overflow)), hn::Div(y, hn::Add(power, splat(1.0F))));
+}
+
+// y/2 (1 + tanh(u)) is y / (1 + exp(-2u)), which has no cancellation for negative y.
+constexpr float gelu_linear = -1.5957691216F;  // -2 sqrt(2/pi)
+constexpr float gelu_cubic = gelu_linear * 0.044715F;
+
+HWY_INLINE Floats gelu_exponent(Floats y) {
+  return hn::Mul(y, hn::MulAdd(hn::Mul(y, y), splat(gelu_cubic), splat(gelu_linear)));
+}
+
+// With s = 1 / (1 + exp(e(x))), the slope of x s is s - x s (1 - s) e'(x).
+HWY_INLINE Floats gelu_slope(Floats input) {
+  constexpr float flat_beyond = 20;  // and no square overflows
+  const Floats x = hn::Clamp(input, splat(-flat_beyond), splat(flat_beyond));
+  const Floats s = over_one_plus_exp(splat(1.0F), gelu_exponent(x));
+  const Floats inner = hn::MulAdd(hn::Mul(x, x), splat(3 * gelu_cubic), splat(gelu_linear));
+  const Floats slope = hn::NegMulAdd(hn::Mul(x, inner), hn::Mul(s, hn::Sub(splat(1.0F), s)), s);
+  return hn::IfThenElse(hn::IsNaN(input), input, slope);
+}
+
+template <Activation activation>
+HWY_INLINE Floats activate(Floats y) {
+  if constexpr (activation == Activation::gelu) return over_one_plus_exp(y, gelu_exponent(y));
+  if constexpr (activation == Activation::silu) return over_one_plus_exp(y, hn::Neg(y));
+  if constexpr (activation == Activation::relu)
+    return hn::IfThenZeroElse(hn::Lt(y, splat(0.0F)), y);  // NaN stays
+  return y;
 }
 
 // Up to a vector of elements with any stride.
@@ -51,8 +76,12 @@ void finish_rows(MatrixView<const float> sums, Index first_row, Index first_col,
 
   const auto finish_vector = [=](Index row, Index col, auto access) HWY_ATTR {
     Floats y = apply_linear(access.load(sums.data + row * sums.row_stride + col, 1), out, row, col, access);
-    if (kept.data != nullptr) access.store(y, &kept(row, col), kept.col_stride);
-    if constexpr (activation == Activation::gelu) y = gelu(y);
+    if constexpr (activation == Activation::gelu_backward) {
+      y = hn::Mul(y, gelu_slope(access.load(&kept(row, col), kept.col_stride)));
+    } else {
+      if (kept.data != nullptr) access.store(y, &kept(row, col), kept.col_stride);
+      y = activate<activation>(y);
+    }
     access.store(y, out.c + row * out.row_stride + col * out.col_stride, out.col_stride);
   };
   const Index whole = out.col_stride == 1 && kept.col_stride == 1 ? sums.cols / lanes * lanes : 0;
@@ -73,6 +102,12 @@ void finish(MatrixView<const float> sums, Index row, Index col, const Output& ou
       return finish_rows<Activation::none>(sums, row, col, output);
     case Activation::gelu:
       return finish_rows<Activation::gelu>(sums, row, col, output);
+    case Activation::relu:
+      return finish_rows<Activation::relu>(sums, row, col, output);
+    case Activation::silu:
+      return finish_rows<Activation::silu>(sums, row, col, output);
+    case Activation::gelu_backward:
+      return finish_rows<Activation::gelu_backward>(sums, row, col, output);
   }
 }
 

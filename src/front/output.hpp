@@ -24,6 +24,16 @@ struct Output {
   bool keeps_pre_activation() const { return epilogue.pre_activation.data != nullptr; }
   bool is_linear() const { return epilogue.activation == Activation::none && !keeps_pre_activation(); }
 
+  Output columns(Index first, Index count) const {
+    Output part{c.block(0, first, c.rows, count), epilogue};
+    if (!epilogue.bias.empty()) part.epilogue.bias = epilogue.bias.subspan(first, count);
+    if (keeps_pre_activation())
+      part.epilogue.pre_activation = epilogue.pre_activation.block(0, first, c.rows, count);
+    return part;
+  }
+
+  InputView bias() const { return row_major(epilogue.bias.data(), 1, std::ssize(epilogue.bias)); }
+
   OutputCorner corner(Index row, Index col) const {
     const float* const bias = epilogue.bias.empty() ? nullptr : &epilogue.bias[col];
     return {&c(row, col),   c.row_stride,  c.col_stride,      bias,

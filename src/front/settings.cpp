@@ -1,11 +1,17 @@
 #include "src/front/settings.hpp"
 
 #include "src/base/fail.hpp"
+#include "src/base/number.hpp"
 #include "src/runtime/threads.hpp"
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::detail {
 namespace {
+
+void check_fraction(double share) {
+  if (share >= 0 && share <= 1) return;
+  fail(ErrorCode::invalid_argument, "the NPU's share is {}, but must be from 0 to 1, or auto", share);
+}
 
 // The manifest's design replaces the caller's, so the caller must not have asked for other numerics.
 void check_agreement(const Design& asked, const Design& stored) {
@@ -17,6 +23,15 @@ void check_agreement(const Design& asked, const Design& stored) {
     fail(ErrorCode::invalid_argument,
          "the manifest is for {}, and cannot run {} on {}: leave out the design, or write another manifest",
          to_string(stored), to_string(asked.format), asked.device.name);
+  }
+}
+
+void check_share(double share, Backend backend) {
+  if (share == automatic_share) return;
+  check_fraction(share);
+  if (backend == Backend::cpu && share > 0) {
+    fail(ErrorCode::invalid_argument,
+         "the cpu backend has no NPU to give a share to: give a manifest, or choose exact or sim");
   }
 }
 
@@ -40,9 +55,23 @@ Settings resolve(const ContextOptions& options) {
                     .reason = options.backend ? "it was asked for" : "it is the default without a manifest",
                     .design = options.design,
                     .threads = resolve_threads(options.threads),
-                    .target = find_target(options.cpu_target)};
+                    .target = find_target(options.cpu_target),
+                    .npu_share = options.npu_share};
+  if (options.npu_share) check_share(*options.npu_share, settings.backend);
   if (has_manifest) adopt_manifest(options, settings);
   return settings;
 }
 
 }  // namespace xdna_gemm::detail
+
+double xdna_gemm::parse_npu_share(std::string_view text) {
+  if (text == "auto") return automatic_share;
+  double share = 0;
+  try {
+    share = parse_number<double>(text);
+  } catch (const Error& error) {
+    fail(error.code(), "the NPU's share must be from 0 to 1, or auto: {}", error.what());
+  }
+  detail::check_fraction(share);
+  return share;
+}

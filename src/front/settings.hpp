@@ -18,6 +18,7 @@ struct Settings {
   std::string family_selection = "auto";
   int threads = 1;
   CpuTarget target;
+  std::optional<double> npu_share;  // in an engine, only if it shares
 };
 
 Settings resolve(const ContextOptions& options);

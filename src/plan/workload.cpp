@@ -10,8 +10,9 @@
 namespace xdna_gemm {
 namespace {
 
-constexpr EnumNames<Layer, 5> layer_names{"layer",
-                                          {"qkv", "attention_projection", "fc", "mlp_projection", "logits"}};
+constexpr EnumNames<Layer, 10> layer_names{
+    "layer",
+    {"qkv", "attention_projection", "fc", "mlp_projection", "logits", "query", "key", "value", "gate", "up"}};
 constexpr EnumNames<Pass, 3> pass_names{"pass", {"forward", "dX", "dW"}};
 
 constexpr std::array<NamedGpt2, 5> known_models{{
@@ -22,26 +23,7 @@ constexpr std::array<NamedGpt2, 5> known_models{{
     {"distilgpt2", {.layers = 6, .channels = 768}},
 }};
 
-struct Linear {
-  Layer layer;
-  Index in;
-  Index out;
-  Index copies;
-};
-
-std::array<Linear, 5> linear_layers(const Gpt2Shape& model) {
-  const Index channels = model.channels;
-  const Index mlp_channels = model.mlp_channels == 0 ? 4 * channels : model.mlp_channels;
-  return {{
-      {Layer::qkv, channels, 3 * channels, model.layers},
-      {Layer::attention_projection, channels, channels, model.layers},
-      {Layer::fc, channels, mlp_channels, model.layers},
-      {Layer::mlp_projection, mlp_channels, channels, model.layers},
-      {Layer::logits, channels, model.padded_vocabulary(), 1},
-  }};
-}
-
-Shape gemm_shape(const Linear& linear, Pass pass, Index tokens) {
+Shape gemm_shape(const LinearLayers& linear, Pass pass, Index tokens) {
   if (pass == Pass::forward) return {tokens, linear.in, linear.out};
   if (pass == Pass::dx) return {tokens, linear.out, linear.in};
   return {linear.out, tokens, linear.in};
@@ -53,23 +35,14 @@ void check_figure(std::string_view name, Index value) {
   }
 }
 
-}  // namespace
-
-std::span<const NamedGpt2> gpt2_models() { return known_models; }
-Gpt2Shape find_gpt2(std::string_view name) { return find_named_row(known_models, "model", name).shape; }
-
-std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model) {
-  check_figure("layers", model.layers);
-  check_figure("channels", model.channels);
-  if (model.mlp_channels != 0) check_figure("MLP channels", model.mlp_channels);
-  check_figure("vocabulary", model.vocabulary);
-  check_figure("tokens", model.tokens);
-  check_figure("vocabulary multiple", model.vocabulary_multiple);
-
+std::vector<WorkloadGemm> merged_products(std::span<const LinearLayers> linears, Index tokens,
+                                          Weights weights) {
+  check_figure("tokens", tokens);
   std::vector<WorkloadGemm> workload;
   for (const Pass pass : {Pass::forward, Pass::dx, Pass::dw}) {
-    for (const Linear& linear : linear_layers(model)) {
-      const Shape shape = gemm_shape(linear, pass, model.tokens);
+    if (pass == Pass::dw && weights == Weights::frozen) continue;
+    for (const LinearLayers& linear : linears) {
+      const Shape shape = gemm_shape(linear, pass, tokens);
       check_shape(shape);
       auto gemm = std::ranges::find(workload, shape, &WorkloadGemm::shape);
       if (gemm == workload.end()) gemm = workload.insert(gemm, {.shape = shape});
@@ -78,6 +51,50 @@ std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model) {
     }
   }
   return workload;
+}
+
+}  // namespace
+
+std::span<const NamedGpt2> gpt2_models() { return known_models; }
+Gpt2Shape find_gpt2(std::string_view name) { return find_named_row(known_models, "model", name).shape; }
+
+ModelShape model_shape(const Gpt2Shape& model) {
+  check_figure("layers", model.layers);
+  check_figure("channels", model.channels);
+  if (model.mlp_channels != 0) check_figure("MLP channels", model.mlp_channels);
+  check_figure("vocabulary", model.vocabulary);
+  check_figure("vocabulary multiple", model.vocabulary_multiple);
+  const Index channels = model.channels;
+  const Index mlp_channels = model.mlp_channels == 0 ? 4 * channels : model.mlp_channels;
+  return {model.layers,
+          channels,
+          model.vocabulary,
+          {
+              {Layer::qkv, channels, 3 * channels, model.layers},
+              {Layer::attention_projection, channels, channels, model.layers},
+              {Layer::fc, channels, mlp_channels, model.layers},
+              {Layer::mlp_projection, mlp_channels, channels, model.layers},
+              {Layer::logits, channels, model.padded_vocabulary(), 1},
+          }};
+}
+
+std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model) {
+  return training_workload(model_shape(model), model.tokens, Weights::trained);
+}
+
+std::vector<WorkloadGemm> training_workload(const ModelShape& model, Index tokens, Weights weights) {
+  return merged_products(model.linears, tokens, weights);
+}
+
+// An adapter is two thin layers that are trained.
+std::vector<WorkloadGemm> lora_workload(const ModelShape& model, Index tokens, Index rank) {
+  check_figure("LoRA rank", rank);
+  std::vector<LinearLayers> thin;
+  for (const auto& [layer, in, out, copies] : model.linears) {
+    if (layer != Layer::logits)
+      thin.insert(thin.end(), {{layer, in, rank, copies}, {layer, rank, out, copies}});
+  }
+  return merged_products(thin, tokens, Weights::trained);
 }
 
 std::string_view to_string(Layer layer) { return layer_names.name(layer); }

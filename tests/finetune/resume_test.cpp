@@ -131,6 +131,22 @@ TEST_CASE_FIXTURE(Workshop, "a checkpoint that does not fit leaves the run to fi
   CHECK((read("out/model.safetensors") == read("whole/model.safetensors")));
 }
 
+TEST_CASE_FIXTURE(Workshop, "a resume keeps the split that an automatic share chose") {
+  const std::string shared =
+      train + "--backend sim --tile 16x8x16 --columns 1 --npu-share auto --out out --resume --json --steps ";
+  CHECK(holds(succeed(shared + "1"), R"("npu":0.0)"));  // products so small stay on the CPU
+
+  const Checkpoint first(folder / "out/training.checkpoint");
+  const RunIdentity identity = xdna_gemm::SafetensorsReader(folder / "out/training.checkpoint").metadata();
+  save_checkpoint(folder / "out/training.checkpoint", first.load(read_config(folder / "model"), identity),
+                  identity, 1, std::vector<xdna_gemm::ShareChoice>{{{16, 20, 60}, 32}});
+  for (const char* steps : {"2", "3"}) {
+    const std::string report = succeed(shared + steps);
+    CHECK(holds(report, R"("npu_columns":{"16x20x60":32})"));
+    CHECK(!holds(report, R"("npu":0.0)"));
+  }
+}
+
 TEST_CASE_FIXTURE(Workshop, "a resume refuses other weights or another rounding") {
   succeed(train + "--format bfp16 --steps 2 --save-every 2 --out out");
   const std::string resume = train + "--format bfp16 --out out --resume --steps 3";

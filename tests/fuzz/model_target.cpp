@@ -41,6 +41,7 @@ bool run_model(std::string_view input) {
   Gpt2Shape shape;
   const bool has_shape = !refusal([&] { shape = read_gpt2_config(folder); });
   if (has_shape) refusal([&] { training_workload(shape); });
+  refusal([&] { training_workload(read_model_config(folder), 1, Weights::trained); });
   std::optional<gpt2::Parameters> weights;
   if (refusal([&] { weights.emplace(gpt2::load_weights(folder)); })) return false;
   const gpt2::Config& config = weights->config();

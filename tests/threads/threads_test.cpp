@@ -10,6 +10,7 @@
 
 #include "src/arithmetic/integer_check.hpp"
 #include "tests/support/matrices.hpp"
+#include "tests/support/random_program.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -89,6 +90,16 @@ void check_team(const ContextOptions& options, const std::vector<Shape>& shapes)
 }
 
 }  // namespace
+
+TEST_CASE("callers that submit to one shared context each get their own results") {
+  const Context context({.backend = Backend::sim,
+                         .design = {.tile = {16, 8, 16}, .columns = 1},
+                         .threads = 1,
+                         .npu_share = 0.5});
+  CHECK(sum_over_callers([&](int /*caller*/, Random& random) {
+          return RandomProgram(context, 24, 16, random).run(8);
+        }) == 0);
+}
 
 TEST_CASE("many callers share a context and a packed matrix") {
   for (const Backend backend : {Backend::cpu, Backend::exact, Backend::sim}) {

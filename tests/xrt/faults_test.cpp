@@ -179,7 +179,7 @@ void check_failure(Failure failure, const char* cause) {
   machine.fail_after(1, failure, 1000);
   const Index failed_before = machine->failed_runs;
   CHECK(expect_device_fault(npu, several_launches, random).c_str() == doctest::Contains(cause));
-  CHECK(machine->failed_runs == failed_before + 2);
+  CHECK(machine->failed_runs == failed_before + 3);  // the third launch was already queued
   CHECK(expect_device_fault(npu, one_launch, random).c_str() == doctest::Contains(cause));
   machine.fail_after(0, Failure::none, 0);
   check_same_as_exact(npu, several_launches, random);

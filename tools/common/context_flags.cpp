@@ -28,6 +28,11 @@ std::string describe(const Context& context) {
   for (const FamilyUse& use : context.families_used()) {
     text += fmt::format("; family {} ran {} product{}", use.name, use.products, use.products == 1 ? "" : "s");
   }
+  if (context.npu_share()) {
+    const auto [cpu, npu] = context.counters();
+    text += fmt::format("; the NPU's share was {:.0f}% of the work",
+                        npu.flops > 0 ? 100 * npu.flops / (npu.flops + cpu.flops) : 0);
+  }
   return text + ")";
 }
 

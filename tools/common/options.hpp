@@ -47,6 +47,17 @@ inline void declare(CLI::App& app, DesignFlags& design) {
   add("--c-buffers", design.c_buffers, "N", "C tiles on each core: 2, or 1 to fit a larger tile");
 }
 
+inline void declare_cpu(CLI::App& app, ContextFlags& context) {
+  add_option(app, "--threads", context.threads,
+             "CPU threads; by default OMP_NUM_THREADS, or one for each core")
+      ->type_name("N")
+      ->group("Backend");
+  add_option(app, "--cpu-target", context.cpu_target,
+             "An instruction set that --version lists; by default the best")
+      ->type_name("NAME")
+      ->group("Backend");
+}
+
 inline void declare(CLI::App& app, ContextFlags& context) {
   declare(app, context.design);
   const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
@@ -57,9 +68,9 @@ inline void declare(CLI::App& app, ContextFlags& context) {
   add("--manifest", context.manifest, "PATH", "A manifest or its folder; its designs replace the one above");
   add("--family", context.family, "NAMES",
       "The manifest's families to use; by default XDNA_GEMM_FAMILY, or all enabled");
-  add("--threads", context.threads, "N", "CPU threads; by default OMP_NUM_THREADS, or one for each core");
-  add("--cpu-target", context.cpu_target, "NAME",
-      "An instruction set that --version lists; by default the best");
+  add("--npu-share", context.npu_share, "X|auto",
+      "The share of C's columns for exact, sim or xrt; cpu computes the rest");
+  declare_cpu(app, context);
 }
 
 }  // namespace xdna_gemm::cli

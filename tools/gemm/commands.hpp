@@ -45,11 +45,12 @@ struct ModelFlags {
 };
 
 struct PlanCommand {
-  std::string target;  // a shape, a model's name, or empty for `model`
+  std::string target;  // a shape, a model's name or config.json, or empty for `model`
   DesignFlags design;
   ModelFlags model;
   Index batch = default_batch;
   Index context = default_context;
+  std::optional<Index> lora_rank;
   bool batch_given = false;      // or the context
   bool describes_model = false;  // some option of the Model group was given
   std::optional<bool> transfers;
@@ -97,12 +98,22 @@ struct ManifestCommand {
   std::vector<std::string> targets;  // shapes, or one model's name or config.json; none means gpt2
   std::optional<Index> batch;
   std::optional<Index> context;
+  std::optional<Index> lora_rank;
   DesignFlags design;
   KeptChoices given;
   bool tune = false;
   std::string toolchain = "iron";
   bool narrow = false;
   std::optional<std::string> output_path;
+  bool json = false;
+};
+
+struct EstimateCommand {
+  std::string target = "gpt2";  // a model's name or config.json
+  Index batch = default_batch;
+  Index context = default_context;
+  std::optional<Index> lora_rank;
+  ContextFlags machine;  // only its design, threads and CPU target
   bool json = false;
 };
 
@@ -128,6 +139,7 @@ struct InspectCommand {
 
 ExitStatus execute(const BundleCommand& command);
 ExitStatus execute(const DoctorCommand& command);
+ExitStatus execute(const EstimateCommand& command);
 ExitStatus execute(const InspectCommand& command);
 ExitStatus execute(const ManifestCommand& command);
 ExitStatus execute(const PlanCommand& command);

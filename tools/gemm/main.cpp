@@ -28,6 +28,13 @@ std::vector<CLI::Option*> declare(CLI::App& app, ModelFlags& model) {
           add("--vocabulary", model.vocabulary, "N", "Replaces the model's vocabulary size")};
 }
 
+void declare_lora(CLI::App& app, std::optional<Index>& rank) {
+  add_option(app, "--lora-rank", rank, "Tune with LoRA, so that the weights have no dW")
+      ->type_name("R")
+      ->group("Model")
+      ->check(CLI::Range(Index{1}, max_dimension).description(""));
+}
+
 KeptChoices given_choices(const CLI::App& app) {
   return {.tile = app.count("--tile") > 0,
           .columns = app.count("--columns") > 0,
@@ -36,8 +43,8 @@ KeptChoices given_choices(const CLI::App& app) {
 }
 
 void declare(CLI::App& app, PlanCommand& plan) {
-  CLI::Option* target =
-      add_option(app, "target", plan.target, "A shape such as 256x768x2304, or a model such as gpt2");
+  CLI::Option* target = add_option(app, "target", plan.target,
+                                   "A shape such as 256x768x2304, a model such as gpt2, or a config.json");
   app.add_flag("--transfers,!--no-transfers", plan.transfers,
                "List the shims' schedule; by default only for one shape with --json");
   add_option(app, "--stream", plan.stream_path,
@@ -49,6 +56,7 @@ void declare(CLI::App& app, PlanCommand& plan) {
       ->excludes("--stream", "--transfers");
   declare(app, plan.design);
   declare(app, plan.model);
+  declare_lora(app, plan.lora_rank);
   target->type_name("MxKxN|MODEL")->excludes("--model");
   for (CLI::Option* option : {add_option(app, "--batch", plan.batch, "Sequences in a step"),
                               add_option(app, "--context", plan.context, "Tokens in a sequence")}) {
@@ -126,8 +134,21 @@ void declare(CLI::App& app, ManifestCommand& command) {
   app.add_flag("--narrow", command.narrow, "Add a family for generation and short batches");
   add_option(app, "-o,--output", command.output_path, "Write to this file or folder, not to standard output")
       ->type_name("PATH");
+  declare_lora(app, command.lora_rank);
   declare(app, command.design);
   app.parse_complete_callback([&app, &command] { command.given = given_choices(app); });
+}
+
+void declare(CLI::App& app, EstimateCommand& command) {
+  add_option(app, "model", command.target, "A config.json or its folder, or a model such as gpt2")
+      ->type_name("PATH|MODEL");
+  add_option(app, "--batch", command.batch, "Sequences in a step")->type_name("N")->capture_default_str();
+  add_option(app, "--context", command.context, "Tokens in a sequence")
+      ->type_name("N")
+      ->capture_default_str();
+  declare_lora(app, command.lora_rank);
+  declare(app, command.machine.design);
+  declare_cpu(app, command.machine);
 }
 
 void declare(CLI::App& app, InspectCommand& command) {
@@ -175,6 +196,8 @@ ExitStatus dispatch(int argc, char** argv) {
   });
   // Not required, so that a misspelt command is named in the error.
   app.require_subcommand(0, 1);
+  add_command<EstimateCommand>(app, status, "estimate",
+                               "Say whether an NPU would speed up a model's training here");
   add_command<PlanCommand>(app, status, "plan", "Show how the NPU runs a shape or a training step");
   add_command<RunCommand>(app, status, "run", "Multiply two .npy matrices");
   add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on GPT-2's sizes");

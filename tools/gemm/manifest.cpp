@@ -2,7 +2,6 @@
 #include "xdna_gemm/manifest.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -10,6 +9,7 @@
 #include "src/base/fail.hpp"
 #include "tools/common/outputs.hpp"
 #include "tools/gemm/commands.hpp"
+#include "tools/gemm/model_choice.hpp"
 #include "tools/gemm/tuning.hpp"
 
 namespace xdna_gemm::cli {
@@ -24,25 +24,9 @@ bool looks_like_shape(const std::string& target) {
   return target.find_first_not_of("0123456789xX") == std::string::npos;
 }
 
-// A model's name wins over a folder of that name; ./gpt2 is the folder.
-Gpt2Shape find_model(const std::string& target) {
-  std::vector<std::string_view> names;
-  for (const NamedGpt2& model : gpt2_models()) {
-    if (model.name == target) return model.shape;
-    names.push_back(model.name);
-  }
-  if (!fs::exists(target)) {
-    fail(ErrorCode::invalid_argument,
-         "'{}' is not a file, a folder, a shape such as 256x768x2304, or one of {}", target,
-         fmt::join(names, ", "));
-  }
-  return read_gpt2_config(target);
-}
-
 // Generation runs the forward pass on one token at a time.
-void add_generation(std::vector<ProblemRequest>& requests, Gpt2Shape model) {
-  model.tokens = 1;
-  for (const WorkloadGemm& gemm : training_workload(model)) {
+void add_generation(std::vector<ProblemRequest>& requests, const ModelShape& model) {
+  for (const WorkloadGemm& gemm : training_workload(model, 1, Weights::frozen)) {
     for (const Role& role : gemm.roles) {
       if (role.pass != Pass::forward) continue;
       requests.push_back({gemm.shape, {{fmt::format("generate {}", to_string(role.layer)), role.calls}}});
@@ -52,10 +36,10 @@ void add_generation(std::vector<ProblemRequest>& requests, Gpt2Shape model) {
 
 std::vector<ProblemRequest> model_requests(const std::string& target, const ManifestCommand& command,
                                            bool generates) {
-  Gpt2Shape model = find_model(target);
-  model.tokens =
+  const ModelShape model = find_model(target);
+  const Index tokens =
       step_tokens(command.batch.value_or(default_batch), command.context.value_or(default_context));
-  std::vector<ProblemRequest> requests = problem_requests(training_workload(model));
+  std::vector<ProblemRequest> requests = problem_requests(npu_workload(model, tokens, command.lora_rank));
   if (generates) add_generation(requests, model);
   return requests;
 }
@@ -68,8 +52,9 @@ std::vector<ProblemRequest> chosen_requests(const ManifestCommand& command, bool
   std::vector<ProblemRequest> requests;
   requests.reserve(targets.size());
   for (const std::string& target : targets) requests.push_back({parse_shape(target)});
-  if (command.batch || command.context) {
-    fail(ErrorCode::invalid_argument, "--batch and --context apply to a model, not to shapes: drop them");
+  if (command.batch || command.context || command.lora_rank) {
+    fail(ErrorCode::invalid_argument,
+         "--lora-rank, --batch and --context apply to a model, not to shapes: drop them");
   }
   return requests;
 }

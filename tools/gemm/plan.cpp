@@ -11,6 +11,7 @@
 #include "src/base/fail.hpp"
 #include "tools/common/outputs.hpp"
 #include "tools/gemm/commands.hpp"
+#include "tools/gemm/model_choice.hpp"
 #include "tools/gemm/plan_page.hpp"
 #include "tools/gemm/plan_report.hpp"
 #include "tools/gemm/tuning.hpp"
@@ -21,9 +22,15 @@
 namespace xdna_gemm::cli {
 namespace {
 
-Step plan_step(const Gpt2Shape& model, const Design& design) {
-  Step step{model, design};
-  for (const WorkloadGemm& gemm : training_workload(model)) {
+struct ChosenStep {
+  ModelShape model;
+  Index tokens = 0;
+  std::vector<WorkloadGemm> workload;
+};
+
+Step plan_step(const ChosenStep& chosen, const Design& design) {
+  Step step{chosen.model, chosen.tokens, design};
+  for (const WorkloadGemm& gemm : chosen.workload) {
     Plan plan = make_plan(gemm.shape, design);
     step.calls += gemm.calls;
     step.launches += gemm.calls * std::ssize(plan.launches);
@@ -54,7 +61,7 @@ void write_step_page(const Step& step, const std::string& path) {
   entries.reserve(step.gemms.size());
   for (const auto& [gemm, plan] : step.gemms) entries.push_back({&plan, listed_roles(gemm), gemm.calls});
   const std::string title = fmt::format("a training step: {} layers, {} channels, {} tokens",
-                                        step.model.layers, step.model.channels, step.model.tokens);
+                                        step.model.layers, step.model.channels, step.tokens);
   write_file(path, plan_page(title, step.design, entries));
 }
 
@@ -86,24 +93,34 @@ void report_shape(const PlanCommand& command) {
   (command.json ? print_plan_json : print_plan_text)(plan, command.transfers.value_or(command.json));
 }
 
-Gpt2Shape chosen_model(const PlanCommand& command) {
-  ModelFlags model = command.model;
-  if (!command.target.empty()) model.name = command.target;
-  if (command.batch_given) model.tokens = step_tokens(command.batch, command.context);
-  return model.shape();
+ModelShape chosen_model(const PlanCommand& command) {
+  ModelFlags flags = command.model;
+  if (!command.target.empty()) flags.name = command.target;
+  if (!names_config(flags.name)) return model_shape(flags.shape());
+  if (flags.layers || flags.channels || flags.vocabulary)
+    fail(ErrorCode::invalid_argument,
+         "{} fixes the model's sizes: drop --layers, --channels and --vocabulary", flags.name);
+  return find_model(flags.name);
+}
+
+ChosenStep chosen_step(const PlanCommand& command) {
+  const ModelShape model = chosen_model(command);
+  const Index tokens =
+      command.batch_given ? step_tokens(command.batch, command.context) : command.model.tokens;
+  return {model, tokens, npu_workload(model, tokens, command.lora_rank)};
 }
 
 void report_step(const PlanCommand& command) {
   if (command.stream_path)
     fail(ErrorCode::invalid_argument, "--stream needs one shape, such as 256x768x2304");
-  const Gpt2Shape model = chosen_model(command);
+  const ChosenStep chosen = chosen_step(command);
   if (command.tune) {
-    const Tuning tuning = tune_for(problem_requests(training_workload(model)), command);
-    if (command.html_path) write_step_page(plan_step(model, tuning.best.front().design), *command.html_path);
+    const Tuning tuning = tune_for(problem_requests(chosen.workload), command);
+    if (command.html_path) write_step_page(plan_step(chosen, tuning.best.front().design), *command.html_path);
     report_tuning(tuning, command.json);
     return;
   }
-  const Step step = plan_step(model, command.design.design());
+  const Step step = plan_step(chosen, command.design.design());
   if (command.html_path) write_step_page(step, *command.html_path);
   (command.json ? print_step_json : print_step_text)(step, command.transfers.value_or(false));
 }
@@ -113,8 +130,12 @@ void report_step(const PlanCommand& command) {
 ExitStatus execute(const PlanCommand& command) {
   if (command.html_path && command.stream_path)
     refuse_overwriting(*command.html_path, {*command.stream_path});
+  if (command.html_path && names_config(command.target))
+    refuse_overwriting(*command.html_path,
+                       {command.target, std::filesystem::path(command.target) / "config.json"});
   const bool names_model =
-      command.target.empty() || std::isalpha(static_cast<unsigned char>(command.target[0])) != 0;
+      command.target.empty() || std::isalpha(static_cast<unsigned char>(command.target[0])) != 0 ||
+      (command.target.find_first_not_of("0123456789xX") != std::string::npos && names_config(command.target));
   if (names_model) {
     report_step(command);
   } else {

@@ -58,8 +58,8 @@ void print_step_json(const Step& step, bool transfers) {
   head["model"] = {{"layers", step.model.layers},
                    {"channels", step.model.channels},
                    {"vocabulary", step.model.vocabulary},
-                   {"padded_vocabulary", step.model.padded_vocabulary()},
-                   {"tokens", step.model.tokens}};
+                   {"padded_vocabulary", step.padded_vocabulary()},
+                   {"tokens", step.tokens}};
   head["step"] = {{"calls", step.calls},
                   {"launches", step.launches},
                   {"flops", step.flops},

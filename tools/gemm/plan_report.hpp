@@ -16,7 +16,8 @@ struct PlannedGemm {
 };
 
 struct Step {
-  Gpt2Shape model;
+  ModelShape model;
+  Index tokens = 0;
   Design design;
   std::vector<PlannedGemm> gemms;
   Index calls = 0;
@@ -25,6 +26,7 @@ struct Step {
   double padded_flops = 0;
   Estimate estimate;
 
+  Index padded_vocabulary() const { return model.linears.back().out; }
   double padding_waste() const { return 1 - flops / padded_flops; }
 };
 

@@ -27,6 +27,9 @@ ContextOptions baseline_options(const Context& subject, const ValidateCommand& c
   if (against.rounding) design.rounding = parse_rounding(*against.rounding);
   if (design.format == Format::f32) options.backend = Backend::cpu;
   if (against.backend) options.backend = parse_backend(*against.backend);
+  // Each column has the bits of the side that computes it.
+  if (options.backend != Backend::cpu && subject.npu_share() != automatic_share)
+    options.npu_share = subject.npu_share();
   // A manifest's launches may cut K where the design alone would not, which changes the bits.
   if (design == subject.design()) {
     options.manifest = command.context.manifest;
@@ -52,9 +55,11 @@ ExitStatus execute(const ValidateCommand& command) {
   const std::optional<Arithmetic> arithmetic = arithmetic_of(subject);
   const double warm_up_seconds =
       command.warm_up_seconds.value_or(subject.backend() == Backend::xrt ? npu_warm_up_seconds : 0);
-  const auto results =
-      validate(command, {multiply_with(subject), subject.design(), multiply_with(baseline), arithmetic,
-                         arithmetic && arithmetic == arithmetic_of(baseline), warm_up_seconds});
+  const auto results = validate(
+      command,
+      {multiply_with(subject), subject.design(), multiply_with(baseline), arithmetic,
+       arithmetic && arithmetic == arithmetic_of(baseline) && subject.npu_share() == baseline.npu_share(),
+       warm_up_seconds});
   fmt::print("{}", (command.json ? json_report : text_report)(results, subject, baseline));
   return all_passed(results) ? ExitStatus::done : ExitStatus::check_failed;
 }

@@ -215,8 +215,10 @@ int Driver::submit(amdxdna_drm_exec_cmd& request) {
     return EBUSY;
   }
   for (auto& [id, other] : contexts_) {
-    if (!other.in_flight.empty() && other.in_flight.front().failure == Failure::finishes_late)
-      finish_first(other);
+    if (!other.given_up_on || other.in_flight.empty() ||
+        other.in_flight.front().failure != Failure::finishes_late)
+      continue;
+    while (!other.in_flight.empty()) finish_first(other);
   }
   const Index run = panel_->runs++ - panel_->first_failing_run;
   const bool fails = 0 <= run && run < panel_->failing_runs;
@@ -225,6 +227,7 @@ int Driver::submit(amdxdna_drm_exec_cmd& request) {
   const auto handle = static_cast<Handle>(request.cmd_handles);
   context.in_flight.push_back(
       {handle, packet_in(buffers_.at(handle).host), request.seq, fails ? panel_->failure : Failure::none});
+  panel_->most_in_flight = std::max(panel_->most_in_flight, std::ssize(context.in_flight));
   return 0;
 }
 
@@ -239,7 +242,8 @@ int Driver::wait(const drm_syncobj_timeline_wait& request) {
   while (!context.in_flight.empty() &&
          context.in_flight.front().sequence <= at<std::uint64_t>(request.points)) {
     const Failure failure = context.in_flight.front().failure;
-    if (failure == Failure::never_finishes || failure == Failure::finishes_late) return ETIME;
+    context.given_up_on = failure == Failure::never_finishes || failure == Failure::finishes_late;
+    if (context.given_up_on) return ETIME;
     finish_first(context);
   }
   return 0;

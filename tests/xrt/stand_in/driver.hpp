@@ -75,7 +75,8 @@ class Driver {
     std::optional<Simulator> array;
     std::deque<Command> in_flight;
     std::uint64_t submitted = 0;
-    bool broken = false;  // by a failed command, and for good
+    bool given_up_on = false;  // a wait has expired
+    bool broken = false;       // by a failed command, and for good
   };
 
   // Each returns 0 or an errno.

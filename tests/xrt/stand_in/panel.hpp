@@ -39,6 +39,7 @@ struct Panel {
   Index contexts_open = 0;
   Index most_contexts_open = 0;
   Index runs = 0;
+  Index most_in_flight = 0;  // on one context
   Index failed_runs = 0;
   Index last_stream_words = 0;
   Index synced_bytes = 0;

@@ -31,6 +31,13 @@ Json with_backend(Json fields, const xdna_gemm::Context& context) {
   fields["cpu_target"] = rows::target();
   fields["threads"] = context.threads();
   for (const xdna_gemm::FamilyUse& use : context.families_used()) fields["families"][use.name] = use.products;
+  if (context.npu_share()) {
+    fields["npu_columns"] = Json::object();
+    for (const auto& [shape, columns] : context.share_choices())
+      fields["npu_columns"][to_string(shape)] = columns;
+    const auto [cpu, npu] = context.counters();
+    fields["flops"] = {{"cpu", cpu.flops}, {"npu", npu.flops}};
+  }
   return fields;
 }
 

@@ -100,6 +100,7 @@ class Run {
     }
     load_initial_weights();  // for their fingerprint
     TrainingState state = checkpoint.load(config_, identity_);
+    context_.keep_share_choices(checkpoint.share_choices());
     saved_steps_ = state.steps_done();
     note(fmt::format("Resuming after step {}", state.steps_done()));
     return state;
@@ -202,7 +203,7 @@ class Run {
   }
 
   void save_state(const TrainingState& state) {
-    save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps);
+    save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps, context_.share_choices());
     saved_steps_ = state.steps_done();
   }
 

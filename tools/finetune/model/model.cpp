@@ -1,5 +1,6 @@
 #include "model/model.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "model/embedding.hpp"
@@ -104,31 +105,35 @@ double Model::backward(const Batch& batch, Parameters& gradients, float scale, b
     if (!accumulate) zero_summed_gradients(gradients);
   });
 
+  InFlight in_flight;
   linear_backward(final_input_.output, {weights_.token_embedding, {}}, logits_,
-                  {gradients.token_embedding, {}}, d_branch_);
+                  {gradients.token_embedding, {}}, d_branch_, in_flight);
   norm_backward(final_input_, weights_.final_norm, gradients.final_norm);
   for (Index layer = config_.layers - 1; layer >= 0; --layer) {
-    block_backward(weights_.blocks[layer], gradients.blocks[layer], batch.context, saved_[layer]);
+    block_backward(weights_.blocks[layer], gradients.blocks[layer], batch.context, saved_[layer], in_flight);
   }
+  profile.time(Phase::gemm_dw, [&] { std::ranges::for_each(in_flight, &xdna_gemm::Pending::wait); });
   profile.time(Phase::elementwise,
                [&] { embed_backward(batch.inputs, batch.context, d_residual_, gradients, threads_); });
   return loss;
 }
 
-void Model::block_backward(const Block& block, const Block& gradient, Index context, const Saved& saved) {
-  linear_backward(saved.hidden, block.mlp_projection, d_residual_, gradient.mlp_projection, d_hidden_);
+void Model::block_backward(const Block& block, const Block& gradient, Index context, const Saved& saved,
+                           InFlight& in_flight) {
+  linear_backward(saved.hidden, block.mlp_projection, d_residual_, gradient.mlp_projection, d_hidden_,
+                  in_flight);
   profile.time(Phase::elementwise, [&] {
     parallel_for(d_hidden_.rows(), threads_, [&](Index row) {
       rows::gelu_backward(row_of(saved.pre_gelu.view(), row), row_of(d_hidden_.view(), row));
     });
   });
-  linear_backward(saved.mlp_input.output, block.fc, d_hidden_, gradient.fc, d_branch_);
+  linear_backward(saved.mlp_input.output, block.fc, d_hidden_, gradient.fc, d_branch_, in_flight);
   norm_backward(saved.mlp_input, block.mlp_norm, gradient.mlp_norm);
 
   linear_backward(saved.attended, block.attention_projection, d_residual_, gradient.attention_projection,
-                  d_branch_);
+                  d_branch_, in_flight);
   profile.time(Phase::attention, [&] { attention_.backward(saved.qkv, context, d_branch_, d_qkv_); });
-  linear_backward(saved.attention_input.output, block.qkv, d_qkv_, gradient.qkv, d_branch_);
+  linear_backward(saved.attention_input.output, block.qkv, d_qkv_, gradient.qkv, d_branch_, in_flight);
   norm_backward(saved.attention_input, block.attention_norm, gradient.attention_norm);
 }
 
@@ -140,7 +145,7 @@ void Model::linear_forward(const Matrix<float>& x, const Linear& layer, Matrix<f
 }
 
 void Model::linear_backward(const Matrix<float>& x, const Linear& layer, const Matrix<float>& dy,
-                            const Linear& gradient, Matrix<float>& dx) {
+                            const Linear& gradient, Matrix<float>& dx, InFlight& in_flight) {
   resize(dx, x.rows(), x.cols());
   if (!gradient.bias.empty()) {
     profile.time(Phase::elementwise, [&] {
@@ -150,7 +155,8 @@ void Model::linear_backward(const Matrix<float>& x, const Linear& layer, const M
     });
   }
   profile.time(Phase::gemm_dw, [&] {
-    context_.gemm(dy.transposed(), x, gradient.weight, {.beta = accumulates_ ? 1.0F : 0.0F});
+    in_flight.push_back(
+        context_.submit(dy.transposed(), x, gradient.weight, {.beta = accumulates_ ? 1.0F : 0.0F}));
   });
   profile.time(Phase::gemm_dx, [&] { context_.gemm(dy, layer.weight, dx); });
 }

@@ -50,13 +50,17 @@ class Model {
     Matrix<float> hidden;    // [mlp_channels]
   };
 
+  // The weights' gradients, which nothing needs until the pass has ended.
+  using InFlight = std::vector<xdna_gemm::Pending>;
+
   void forward(const Batch& batch, bool saves);
   void block_forward(const Block& block, Index context, Saved& saved);
-  void block_backward(const Block& block, const Block& gradient, Index context, const Saved& saved);
+  void block_backward(const Block& block, const Block& gradient, Index context, const Saved& saved,
+                      InFlight& in_flight);
   void linear_forward(const Matrix<float>& x, const Linear& layer, Matrix<float>& y,
                       xdna_gemm::Epilogue epilogue = {});
   void linear_backward(const Matrix<float>& x, const Linear& layer, const Matrix<float>& dy,
-                       const Linear& gradient, Matrix<float>& dx);
+                       const Linear& gradient, Matrix<float>& dx, InFlight& in_flight);
   void norm_forward(const Norm& norm, Normalised& result);
   void norm_backward(const Normalised& saved, const Norm& norm, const Norm& gradient);
   double cross_entropy_of(const Batch& batch, float gradient_scale);

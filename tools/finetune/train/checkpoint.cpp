@@ -14,6 +14,7 @@ constexpr const char* version_key = "xdna_finetune_checkpoint";
 constexpr const char* version = "1";
 constexpr const char* history_name = "history";
 constexpr Index history_columns = 3;
+constexpr std::string_view share_prefix = "npu_columns ";  // and a shape
 
 // Checkpoints of release 0.1 lack these, and resume without the check.
 constexpr const char* weights_key = "--model (its weights)";
@@ -60,12 +61,15 @@ RunIdentity identify_run(const Parameters& initial, const Settings& settings, co
 }
 
 void save_checkpoint(const std::filesystem::path& file, const TrainingState& state,
-                     const RunIdentity& identity, Index planned_steps) {
+                     const RunIdentity& identity, Index planned_steps,
+                     std::span<const xdna_gemm::ShareChoice> share_choices) {
   xdna_gemm::TensorMetadata metadata = identity;
   metadata.insert({{version_key, version},
                    {"steps_done", fmt::to_string(state.steps_done())},
                    {"planned_steps", fmt::to_string(planned_steps)},
                    {"data_position", fmt::to_string(state.data_position)}});
+  for (const auto& [shape, columns] : share_choices)
+    metadata[std::string(share_prefix) + xdna_gemm::to_string(shape)] = fmt::to_string(columns);
   std::vector<float> history;
   for (const StepRecord& record : state.history) {
     history.insert(history.end(), {record.loss, record.learning_rate, record.milliseconds});
@@ -117,6 +121,15 @@ TrainingState Checkpoint::load(const Config& config, const RunIdentity& identity
   }
   state.data_position = count("data_position");
   return state;
+}
+
+std::vector<xdna_gemm::ShareChoice> Checkpoint::share_choices() const {
+  std::vector<xdna_gemm::ShareChoice> choices;
+  for (const auto& [key, value] : file_.metadata()) {
+    if (key.starts_with(share_prefix))
+      choices.push_back({xdna_gemm::parse_shape(key.substr(share_prefix.size())), count(key)});
+  }
+  return choices;
 }
 
 std::string Checkpoint::field(const std::string& key) const {

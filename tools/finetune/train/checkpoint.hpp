@@ -6,6 +6,7 @@
 #include "train/trainer.hpp"
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/safetensors.hpp"
+#include "xdna_gemm/sharing.hpp"
 
 namespace gpt2 {
 
@@ -16,7 +17,8 @@ RunIdentity identify_run(const Parameters& initial, const Settings& settings, co
                          std::span<const Token> tokens);
 
 void save_checkpoint(const std::filesystem::path& file, const TrainingState& state,
-                     const RunIdentity& identity, Index planned_steps);
+                     const RunIdentity& identity, Index planned_steps,
+                     std::span<const xdna_gemm::ShareChoice> share_choices = {});
 
 // Opening one reads only its header.
 class Checkpoint {
@@ -25,6 +27,7 @@ class Checkpoint {
 
   Index steps_done() const { return count("steps_done"); }
   Index planned_steps() const { return count("planned_steps"); }
+  std::vector<xdna_gemm::ShareChoice> share_choices() const;
 
   // Throws, naming the difference, if the checkpoint is another run's.
   TrainingState load(const Config& config, const RunIdentity& identity) const;

@@ -1,6 +1,6 @@
 #include "train/model_config.hpp"
 
-#include "src/io/gpt2_config.hpp"
+#include "src/io/config_file.hpp"
 #include "train/memory.hpp"
 
 namespace gpt2 {
@@ -13,11 +13,8 @@ using nlohmann::json;
 constexpr Index max_layers = 1 << 10;
 constexpr Index max_dimension = 1 << 22;
 
-xdna_gemm::Gpt2ConfigFile open_config(const fs::path& folder) {
-  return {folder / config_name, max_config_bytes, "use a GPT-2"};
-}
-
-void check_architecture(const xdna_gemm::Gpt2ConfigFile& file) {
+void check_architecture(const xdna_gemm::ConfigFile& file) {
+  file.require_type({"gpt2"}, "use a GPT-2");
   file.require("architectures", {json::array({"GPT2LMHeadModel"}), json::array({"GPT2Model"})});
   file.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});  // one formula
   file.require("tie_word_embeddings", {true});
@@ -36,10 +33,10 @@ Config read_config(const fs::path& folder) {
          "{} is not a folder: give one that holds config.json, as `hf download --local-dir` makes",
          folder.string());
   }
-  const xdna_gemm::Gpt2ConfigFile file = open_config(folder);
+  const xdna_gemm::ConfigFile file(folder / config_name, max_config_bytes);
   check_architecture(file);
 
-  const xdna_gemm::Gpt2Shape shape = file.shape(max_layers, max_dimension);
+  const xdna_gemm::Gpt2Shape shape = file.gpt2_shape(max_layers, max_dimension);
   const auto size = [&](const char* key, Index fallback) { return file.size(key, fallback, max_dimension); };
   Config config{.layers = shape.layers,
                 .heads = size("num_attention_heads", size("n_head", Config{}.heads)),
@@ -60,7 +57,7 @@ Config read_config(const fs::path& folder) {
 }
 
 std::string f32_config_text(const fs::path& folder) {
-  json fields = open_config(folder).fields();
+  json fields = xdna_gemm::read_json_object(folder / config_name, max_config_bytes);
   fields["architectures"] = json::array({"GPT2LMHeadModel"});
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (fields.contains(key)) fields[key] = "float32";

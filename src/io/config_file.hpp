@@ -1,6 +1,8 @@
-// A GPT-2's config.json, read as Transformers reads it, for manifests and for the fine-tuner. It needs only
+// A model's config.json, read as Transformers reads it, for manifests and for the fine-tuner. It needs only
 // the public API.
 #pragma once
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,16 +17,19 @@
 namespace xdna_gemm {
 
 // A key that is absent or null has Transformers' default.
-class Gpt2ConfigFile {
+class ConfigFile {
  public:
-  // `other_model_advice` is what to do with another kind of model.
-  Gpt2ConfigFile(std::filesystem::path path, std::uint64_t max_bytes, std::string_view other_model_advice)
-      : path_(std::move(path)), fields_(read_json_object(path_, max_bytes)) {
+  ConfigFile(std::filesystem::path path, std::uint64_t max_bytes)
+      : path_(std::move(path)), fields_(read_json_object(path_, max_bytes)) {}
+
+  // Returns the model's type. `advice` is what to do with any other.
+  std::string require_type(const std::vector<std::string_view>& known, std::string_view advice) const {
     if (!has("model_type")) fail(ErrorCode::bad_file, "{} lacks the field 'model_type'", path_.string());
-    if (const nlohmann::json& type = fields_["model_type"]; type != "gpt2") {
-      fail(ErrorCode::unsupported, "{}: model_type is '{:.80}', not 'gpt2': {}", path_.string(),
-           type.is_string() ? type.get<std::string>() : type.dump(), other_model_advice);
-    }
+    const nlohmann::json& field = fields_["model_type"];
+    std::string type = field.is_string() ? field.get<std::string>() : field.dump();
+    if (std::ranges::count(known, type) > 0) return type;
+    fail(ErrorCode::unsupported, "{}: model_type is '{:.80}', not '{}': {}", path_.string(), type,
+         fmt::join(known, "' or '"), advice);
   }
 
   const std::filesystem::path& path() const { return path_; }
@@ -32,7 +37,7 @@ class Gpt2ConfigFile {
   bool has(const char* key) const { return fields_.contains(key) && !fields_[key].is_null(); }
 
   // Transformers also takes a generic name for some sizes, and prefers it.
-  Gpt2Shape shape(Index most_layers = max_dimension, Index most = max_dimension) const {
+  Gpt2Shape gpt2_shape(Index most_layers = max_dimension, Index most = max_dimension) const {
     const Gpt2Shape small;
     return {.layers = size("num_hidden_layers", size("n_layer", small.layers, most_layers), most_layers),
             .channels = size("hidden_size", size("n_embd", small.channels, most), most),

@@ -1,0 +1,127 @@
+#include "xdna_gemm/forecast.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "backends/cpu/cpu_engine.hpp"
+#include "backends/shared/rates.hpp"
+#include "backends/staged/idle_driver.hpp"
+#include "backends/staged/staged_engine.hpp"
+#include "src/base/fail.hpp"
+#include "src/runtime/buffer.hpp"
+#include "src/runtime/fork_guard.hpp"
+
+namespace xdna_gemm {
+namespace {
+
+// A larger product is timed on a part of it, so that any model takes seconds.
+Shape sample_of(Shape shape) {
+  constexpr double most_flops = 3e9;
+  constexpr Index most_elements = 8 << 20;
+  const auto [m, k, n] = std::tie(shape.m, shape.k, shape.n);
+  while (shape.flops() > most_flops || m * k + k * n + m * n > most_elements) {
+    Index& longest =
+        *std::max({&m, &k, &n}, [](const Index* one, const Index* other) { return *one < *other; });
+    longest = ceil_div(longest, 2);
+  }
+  return shape;
+}
+
+// A product in a training step's layouts.
+class Trial {
+ public:
+  Trial(Shape shape, Pass pass) : pass_(pass) {
+    const auto [m, k, n] = shape;
+    product_.a = pass == Pass::dw ? col_major(zeros(a_, m * k), m, k) : row_major(zeros(a_, m * k), m, k);
+    product_.b =
+        pass == Pass::forward ? col_major(zeros(b_, k * n), k, n) : row_major(zeros(b_, k * n), k, n);
+    product_.output.c = row_major(zeros(c_, m * n), m, n);
+  }
+
+  // A step's weights and their gradients come from main memory.
+  SideCounters time_on(detail::Engine& engine, SideCounters Counters::* side) const {
+    const Buffer& weights = pass_ == Pass::dw ? c_ : b_;
+    return shared::time_product(engine, product_, side, 3, [&] {
+      staged::flush_from_cache(weights.data<void>(), static_cast<Index>(weights.bytes()));
+    });
+  }
+
+ private:
+  static float* zeros(Buffer& buffer, Index count) {
+    std::fill_n(buffer.reserve<float>(count), count, 0.0F);
+    return buffer.data<float>();
+  }
+
+  Pass pass_;
+  Buffer a_;
+  Buffer b_;
+  Buffer c_;
+  detail::Product product_;
+};
+
+class Forecaster {
+ public:
+  Forecaster(const detail::Settings& settings, double npu_speed)
+      : npu_speed_(npu_speed),
+        cpu_(cpu::make_engine(settings)),
+        npu_(staged::make_engine(settings, staged::make_idle_driver())) {}
+
+  void add(Shape shape, Pass pass, Index calls, Forecast& total) {
+    const shared::Costs costs = measure(shape, pass);
+    const auto caller = pass == Pass::dw ? shared::Caller::submits : shared::Caller::waits;
+    const Index best = shared::best_columns(shape.n, npu_->settings.design.block().n, costs, caller);
+    const auto count = static_cast<double>(calls);
+    total.cpu_seconds += count * costs.on_cpu;
+    total.npu_seconds += count * shared::seconds_with(shape.n, shape.n, costs, caller);
+    total.shared_seconds += count * shared::seconds_with(best, shape.n, costs, caller);
+    total.staging_seconds += count * (costs.staging_a + costs.other_staging);
+  }
+
+ private:
+  shared::Costs measure(Shape shape, Pass pass) {
+    const Shape sample = sample_of(shape);
+    const Trial trial(sample, pass);
+    const SideCounters host = trial.time_on(*npu_, &Counters::npu);
+    const auto count = [](Index rows, Index cols) {
+      return static_cast<double>(rows) * static_cast<double>(cols);
+    };
+    const double per_input = host.staging_seconds / count(sample.m + sample.n, sample.k);
+    const double per_output = host.finishing_seconds / count(sample.m, sample.n);
+    return {.on_cpu = trial.time_on(*cpu_, &Counters::cpu).computing_seconds * shape.flops() / sample.flops(),
+            .staging_a = per_input * count(shape.m, shape.k),
+            .other_staging = per_input * count(shape.k, shape.n) + per_output * count(shape.m, shape.n),
+            .on_npu = [this, shape](Index columns) {
+              return shared::modelled_npu_seconds({shape.m, shape.k, columns}, npu_->settings) / npu_speed_;
+            }};
+  }
+
+  double npu_speed_;
+  std::shared_ptr<detail::Engine> cpu_;
+  std::shared_ptr<detail::Engine> npu_;
+};
+
+}  // namespace
+
+Forecast forecast(std::span<const WorkloadGemm> workload, const ContextOptions& options, double npu_speed) {
+  if (!(npu_speed > 0))
+    fail(ErrorCode::invalid_argument, "the NPU's speed is {}, but must be above 0", npu_speed);
+  check_design(options.design);
+  const ForkGuard whole;
+  Forecaster forecaster(
+      detail::resolve(
+          {.design = options.design, .threads = options.threads, .cpu_target = options.cpu_target}),
+      npu_speed);
+  Forecast total;
+  for (const WorkloadGemm& gemm : workload) {
+    check_shape(gemm.shape);
+    if (gemm.shape.flops() == 0) continue;
+    std::map<Pass, Index> calls;
+    for (const Role& role : gemm.roles) calls[role.pass] += role.calls;
+    if (calls.empty()) calls[Pass::forward] = gemm.calls;
+    for (const auto& [pass, count] : calls) forecaster.add(gemm.shape, pass, count, total);
+  }
+  return total;
+}
+
+}  // namespace xdna_gemm

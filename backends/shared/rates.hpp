@@ -1,0 +1,32 @@
+// How fast this machine's two sides are, from one product that both run a few times.
+#pragma once
+
+#include "backends/shared/split.hpp"
+#include "src/front/engine.hpp"
+
+namespace xdna_gemm::shared {
+
+// By the cost model, for the launches that these settings give the shape.
+double modelled_npu_seconds(Shape shape, const detail::Settings& settings);
+
+// Each figure's least over a few runs. The first pays for page faults, and a slow side gets only one more.
+SideCounters time_product(detail::Engine& engine, const detail::Product& product,
+                          SideCounters Counters::* side, int most_runs,
+                          const std::function<void()>& prepare = nullptr);
+
+class Rates {
+ public:
+  Rates(detail::Engine& npu, detail::Engine& cpu);
+
+  Costs costs_of(Shape shape) const;
+
+ private:
+  const detail::Settings& settings_;
+  double cpu_seconds_per_flop_;
+  double host_seconds_per_flop_;  // on `exact`, which the CPU computes
+  double seconds_per_input_;      // element staged
+  double seconds_per_output_;     // element finished
+  double npu_over_model_;
+};
+
+}  // namespace xdna_gemm::shared

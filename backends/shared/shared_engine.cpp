@@ -1,0 +1,133 @@
+#include "backends/shared/shared_engine.hpp"
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "backends/cpu/cpu_engine.hpp"
+#include "backends/shared/rates.hpp"
+#include "backends/shared/split_weights.hpp"
+#include "src/base/fail.hpp"
+
+namespace xdna_gemm::shared {
+namespace {
+
+// A core does this much in the time of a dispatch.
+constexpr double least_flops_worth_sharing = 1e7;
+
+detail::Settings with_share(detail::Settings settings, double share) {
+  settings.npu_share = share;
+  return settings;
+}
+
+detail::Product columns_of(const detail::Product& whole, Index first, Index count,
+                           const detail::PackedOperand* packed) {
+  const InputView b = packed != nullptr ? InputView() : whole.b.block(0, first, whole.b.rows(), count);
+  return {whole.a, b, packed, whole.output.columns(first, count)};
+}
+
+class SharedEngine final : public detail::Engine {
+ public:
+  SharedEngine(std::shared_ptr<detail::Engine> npu, double share)
+      : Engine(with_share(npu->settings, share)),
+        share_(share),
+        npu_(std::move(npu)),
+        cpu_(cpu::make_engine(npu_->settings)) {}
+
+  void multiply(const detail::Product& product) override {
+    if (const auto in_flight = begin(product, Caller::waits)) wait(*in_flight);
+  }
+
+  std::shared_ptr<detail::InFlight> submit(const detail::Product& product) override {
+    return begin(product, Caller::submits);
+  }
+
+  void wait(detail::InFlight& product) override { npu_->wait(product); }
+  void clear_way_for(const detail::Product& next) override { npu_->clear_way_for(next); }
+
+  std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
+    return std::make_unique<SplitWeights>(k, n, *npu_, *cpu_);
+  }
+
+  Counters counters() const override {
+    const std::scoped_lock lock(mutex_);
+    return {detail::since(probes_.cpu, cpu_->counters().cpu),
+            detail::since(probes_.npu, npu_->counters().npu)};
+  }
+
+  std::vector<ShareChoice> share_choices() const override {
+    const std::scoped_lock lock(mutex_);
+    std::vector<ShareChoice> listed;
+    listed.reserve(choices_.size());
+    for (const auto& [shape, columns] : choices_) listed.push_back({shape, columns});
+    return listed;
+  }
+
+  void keep_share_choices(std::span<const ShareChoice> choices) override {
+    for (const auto& [shape, columns] : choices) {
+      if (columns < 0 || columns > shape.n)
+        fail(ErrorCode::invalid_argument, "the NPU cannot take {} columns of {}", columns, to_string(shape));
+    }
+    if (share_ != automatic_share) return;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [shape, columns] : choices) choices_[shape] = columns;
+  }
+
+  std::size_t scratch_bytes() const override { return npu_->scratch_bytes() + cpu_->scratch_bytes(); }
+  std::vector<FamilyUse> families_used() const override { return npu_->families_used(); }
+
+ private:
+  std::shared_ptr<detail::InFlight> begin(const detail::Product& product, Caller caller) {
+    const Index columns = product.shape().n;
+    const Index on_npu = npu_columns(product.shape(), caller);
+    const auto* const weights = static_cast<const SplitWeights*>(product.packed_b);
+    const auto halves = weights != nullptr ? weights->split_at(on_npu) : nullptr;
+    std::shared_ptr<detail::InFlight> in_flight;
+    if (on_npu > 0)
+      in_flight = npu_->submit(columns_of(product, 0, on_npu, halves ? halves->npu.get() : nullptr));
+    try {
+      if (on_npu < columns)
+        cpu_->multiply(columns_of(product, on_npu, columns - on_npu, halves ? halves->cpu.get() : nullptr));
+    } catch (...) {
+      if (in_flight) wait(*in_flight);  // nothing may write to C once the caller has it back
+      throw;
+    }
+    return in_flight;
+  }
+
+  // A shape's first product settles its split, so that its bits never change.
+  Index npu_columns(Shape shape, Caller caller) {
+    const Index block_columns = settings.design.block().n;
+    if (share_ != automatic_share) return columns_for_share(share_, shape.n, block_columns);
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = choices_.find(shape); known != choices_.end()) return known->second;
+    if (shape.flops() < least_flops_worth_sharing) return 0;
+    return choices_.emplace(shape, best_columns(shape.n, block_columns, rates().costs_of(shape), caller))
+        .first->second;
+  }
+
+  const Rates& rates() {
+    if (rates_) return *rates_;
+    const Counters before{cpu_->counters().cpu, npu_->counters().npu};
+    const Rates& measured = rates_.emplace(*npu_, *cpu_);
+    probes_ = {detail::since(before.cpu, cpu_->counters().cpu),
+               detail::since(before.npu, npu_->counters().npu)};
+    return measured;
+  }
+
+  const double share_;
+  const std::shared_ptr<detail::Engine> npu_;
+  const std::shared_ptr<detail::Engine> cpu_;
+  mutable std::mutex mutex_;  // for what follows
+  std::optional<Rates> rates_;
+  Counters probes_;  // what measuring the rates added to the sides' counters
+  std::map<Shape, Index> choices_;
+};
+
+}  // namespace
+
+std::shared_ptr<detail::Engine> make_engine(std::shared_ptr<detail::Engine> npu, double share) {
+  return std::make_shared<SharedEngine>(std::move(npu), share);
+}
+
+}  // namespace xdna_gemm::shared

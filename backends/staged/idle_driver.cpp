@@ -1,0 +1,87 @@
+#include "backends/staged/idle_driver.hpp"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include <cstring>
+
+#include "backends/staged/host_buffer.hpp"
+
+namespace xdna_gemm::staged {
+namespace {
+
+#ifdef __x86_64__
+[[gnu::target("clflushopt")]] void flush_lines_unordered(char* begin, const char* end) {
+  for (char* line = begin; line < end; line += cache_line_bytes) _mm_clflushopt(line);
+}
+#endif
+
+class FlushedBuffer final : public HostBuffer {
+ public:
+  FlushedBuffer(Operand operand, Index bytes) : HostBuffer(bytes), is_result_(operand == Operand::c) {
+    std::memset(HostBuffer::data(), 0, bytes);
+  }
+
+  void sync_to_device(Index offset_bytes, Index bytes) override {
+    // A launch would write over the canary.
+    if (is_result_) std::memset(static_cast<char*>(data()) + offset_bytes, 0, bytes);
+    sync_from_device(offset_bytes, bytes);
+  }
+
+  void sync_from_device(Index offset_bytes, Index bytes) override {
+    flush_from_cache(static_cast<char*>(data()) + offset_bytes, bytes);
+  }
+
+ private:
+  bool is_result_;
+};
+
+class IdleContext final : public HardwareContext {
+ public:
+  explicit IdleContext(std::shared_ptr<Pace> pace) : pace_(std::move(pace)) {}
+
+  SharedBuffer allocate_stream(Index bytes) override { return std::make_shared<HostBuffer>(bytes); }
+  void start(Shape launch, const SharedBuffer& /*stream*/, const LaunchBuffers& /*buffers*/) override {
+    pace_->start(launch);
+  }
+  void wait() override { pace_->wait(); }
+
+ private:
+  std::shared_ptr<Pace> pace_;
+};
+
+class IdleDriver final : public Driver {
+ public:
+  explicit IdleDriver(std::shared_ptr<Pace> pace) : pace_(std::move(pace)) {}
+
+  std::unique_ptr<HardwareContext> load(const Image& /*image*/) override {
+    return std::make_unique<IdleContext>(pace_);
+  }
+  SharedBuffer allocate(Operand operand, Index bytes) override {
+    return std::make_shared<FlushedBuffer>(operand, bytes);
+  }
+
+ private:
+  std::shared_ptr<Pace> pace_;
+};
+
+}  // namespace
+
+void flush_from_cache([[maybe_unused]] const void* memory, [[maybe_unused]] Index bytes) {
+#ifdef __x86_64__
+  char* const begin = static_cast<char*>(const_cast<void*>(memory));
+  if (__builtin_cpu_supports("clflushopt")) {
+    flush_lines_unordered(begin, begin + bytes);
+  } else {
+    for (Index at = 0; at < bytes; at += cache_line_bytes) _mm_clflush(begin + at);
+  }
+  _mm_mfence();
+#endif
+}
+
+std::unique_ptr<Driver> make_idle_driver(std::shared_ptr<Pace> pace) {
+  return std::make_unique<IdleDriver>(std::move(pace));
+}
+
+}  // namespace xdna_gemm::staged

@@ -1,0 +1,59 @@
+// The sizes of a model's weights, from its config.json.
+#include "src/io/config_file.hpp"
+#include "src/manifest/json_field.hpp"
+#include "xdna_gemm/manifest.hpp"
+
+namespace xdna_gemm {
+namespace {
+
+constexpr std::string_view other_model_advice = "list the model's shapes instead";
+
+ConfigFile open_config(const std::filesystem::path& path) {
+  return {file_or_in_folder(path, "config.json"), max_json_file_bytes};
+}
+
+// Llama's layout. Each type has its own defaults in Transformers, but save_pretrained always writes these
+// sizes.
+ModelShape gated_decoder(const ConfigFile& file, std::string_view type) {
+  const auto size = [&](const char* key, Index fallback = 0) {
+    if (fallback == 0 && !file.has(key)) file.refuse(key, "given");
+    return file.size(key, fallback, max_dimension);
+  };
+  const Index layers = size("num_hidden_layers");
+  const Index channels = size("hidden_size");
+  const Index vocabulary = size("vocab_size");
+  const Index mlp_channels = size("intermediate_size");
+  const Index heads = size("num_attention_heads");
+  const Index head_channels = size("head_dim", type == "qwen3" ? 128 : channels / heads);
+  const Index key_heads = size("num_key_value_heads", type == "llama" ? heads : 0);
+  return {layers,
+          channels,
+          vocabulary,
+          {
+              {Layer::query, channels, heads * head_channels, layers},
+              {Layer::key, channels, key_heads * head_channels, layers},
+              {Layer::value, channels, key_heads * head_channels, layers},
+              {Layer::attention_projection, heads * head_channels, channels, layers},
+              {Layer::gate, channels, mlp_channels, layers},
+              {Layer::up, channels, mlp_channels, layers},
+              {Layer::mlp_projection, mlp_channels, channels, layers},
+              {Layer::logits, channels, vocabulary, 1},
+          }};
+}
+
+}  // namespace
+
+Gpt2Shape read_gpt2_config(const std::filesystem::path& path) {
+  const ConfigFile file = open_config(path);
+  file.require_type({"gpt2"}, other_model_advice);
+  return file.gpt2_shape();
+}
+
+ModelShape read_model_config(const std::filesystem::path& path) {
+  const ConfigFile file = open_config(path);
+  const std::string type =
+      file.require_type({"gpt2", "llama", "mistral", "qwen2", "qwen3"}, other_model_advice);
+  return type == "gpt2" ? model_shape(file.gpt2_shape()) : gated_decoder(file, type);
+}
+
+}  // namespace xdna_gemm
