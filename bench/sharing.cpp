@@ -35,6 +35,19 @@ double step_seconds(detail::Engine& engine, std::span<const Call> calls) {
   return seconds;
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Racer {
+  std::string name;
+  std::shared_ptr<detail::Engine> engine;
+  double Forecast::* forecast = nullptr;
+  std::map<std::string, std::vector<double>> figures;  // one for each round
+};
+
+// The machine's speed drifts, so each run follows one of `cpu`'s, which sets the NPU's speed and is its peer.
 void sharing(benchmark::State& state, int threads) {
   Operands operands;
   const std::vector<Call> calls = training_step(operands);
@@ -42,34 +55,38 @@ void sharing(benchmark::State& state, int threads) {
   const std::shared_ptr<detail::Engine> cpu = detail::make_engine(settings);
   double modelled = 0;
   for (const Call& call : calls) modelled += shared::modelled_npu_seconds(call.shape(), settings);
-  const double level =
-      modelled / std::min({step_seconds(*cpu, calls), step_seconds(*cpu, calls), step_seconds(*cpu, calls)});
 
-  struct Racer {
-    std::string name;
-    std::shared_ptr<detail::Engine> engine;
-    double Forecast::* forecast;
-    double best = 1e9;
-  };
-  const auto automatic = [&](double speed) {
+  double level = 1;
+  double tenth = 1;
+  const auto automatic = [&](const double& speed) {
     return shared::make_engine(timed_npu(settings, speed), automatic_share);
   };
   std::vector<Racer> racers{
-      {"cpu", cpu, &Forecast::cpu_seconds},
+      {"cpu again", cpu, &Forecast::cpu_seconds},
       {"simulated NPU as fast, alone", timed_npu(settings, level), &Forecast::npu_seconds},
       {"simulated NPU as fast, auto", automatic(level), &Forecast::shared_seconds},
-      {"simulated NPU a tenth as fast, auto", automatic(level / 10), nullptr}};
+      {"simulated NPU a tenth as fast, auto", automatic(tenth)}};
   while (state.KeepRunning()) {
-    for (Racer& racer : racers) racer.best = std::min(racer.best, step_seconds(*racer.engine, calls));
+    for (Racer& racer : racers) {
+      const double peer = step_seconds(*cpu, calls);
+      level = modelled / peer;
+      tenth = level / 10;
+      const Counters before = racer.engine->counters();
+      const double seconds = step_seconds(*racer.engine, calls);
+      const SideCounters npu = detail::since(before.npu, racer.engine->counters().npu);
+      racer.figures["ms"].push_back(1e3 * seconds);
+      racer.figures["x cpu"].push_back(peer / seconds);
+      racer.figures["% on the NPU"].push_back(100 * npu.flops / total_flops(calls));
+      racer.figures["ms staging"].push_back(1e3 * (npu.staging_seconds + npu.finishing_seconds));
+      racer.figures["ms waiting"].push_back(1e3 * npu.waiting_seconds);
+      if (racer.forecast == nullptr) continue;
+      const Forecast expected = forecast(training_workload(), {.threads = threads}, level);
+      racer.figures["forecast over measured"].push_back(expected.*racer.forecast / seconds);
+    }
   }
-  const Forecast expected = forecast(training_workload(), {.threads = threads}, level);
   for (const Racer& racer : racers) {
-    const auto [on_cpu, on_npu] = racer.engine->counters();
-    state.counters[racer.name + ": ms"] = racer.best * 1e3;
-    state.counters[racer.name + ": x cpu"] = racers.front().best / racer.best;
-    state.counters[racer.name + ": % on the NPU"] = 100 * on_npu.flops / (on_npu.flops + on_cpu.flops);
-    if (racer.forecast != nullptr)
-      state.counters[racer.name + ": forecast over measured"] = expected.*racer.forecast / racer.best;
+    for (const auto& [figure, values] : racer.figures)
+      state.counters[racer.name + ": " + figure] = median(values);
   }
 }
 

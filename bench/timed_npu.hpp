@@ -14,7 +14,7 @@ namespace xdna_gemm::bench {
 
 class ModelledPace final : public staged::Pace {
  public:
-  ModelledPace(const Design& design, double speed) : design_(design), speed_(speed) {}
+  ModelledPace(const Design& design, const double& speed) : design_(design), speed_(speed) {}
 
   void start(Shape launch) override {
     const std::chrono::duration<double> length(estimate_launch(launch, design_).seconds / speed_);
@@ -32,11 +32,12 @@ class ModelledPace final : public staged::Pace {
   using Clock = std::chrono::steady_clock;
 
   Design design_;
-  double speed_;
+  const double& speed_;
   std::deque<Clock::time_point> ends_;
 };
 
-inline std::shared_ptr<detail::Engine> timed_npu(const detail::Settings& settings, double speed) {
+// `speed` must outlive the engine, and may change between products.
+inline std::shared_ptr<detail::Engine> timed_npu(const detail::Settings& settings, const double& speed) {
   return staged::make_engine(
       settings, staged::make_idle_driver(std::make_shared<ModelledPace>(settings.design, speed)));
 }

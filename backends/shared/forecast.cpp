@@ -6,10 +6,10 @@
 
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/shared/rates.hpp"
+#include "backends/shared/trial.hpp"
 #include "backends/staged/idle_driver.hpp"
 #include "backends/staged/staged_engine.hpp"
 #include "src/base/fail.hpp"
-#include "src/runtime/buffer.hpp"
 #include "src/runtime/fork_guard.hpp"
 
 namespace xdna_gemm {
@@ -27,38 +27,6 @@ Shape sample_of(Shape shape) {
   }
   return shape;
 }
-
-// A product in a training step's layouts.
-class Trial {
- public:
-  Trial(Shape shape, Pass pass) : pass_(pass) {
-    const auto [m, k, n] = shape;
-    product_.a = pass == Pass::dw ? col_major(zeros(a_, m * k), m, k) : row_major(zeros(a_, m * k), m, k);
-    product_.b =
-        pass == Pass::forward ? col_major(zeros(b_, k * n), k, n) : row_major(zeros(b_, k * n), k, n);
-    product_.output.c = row_major(zeros(c_, m * n), m, n);
-  }
-
-  // A step's weights and their gradients come from main memory.
-  SideCounters time_on(detail::Engine& engine, SideCounters Counters::* side) const {
-    const Buffer& weights = pass_ == Pass::dw ? c_ : b_;
-    return shared::time_product(engine, product_, side, 3, [&] {
-      staged::flush_from_cache(weights.data<void>(), static_cast<Index>(weights.bytes()));
-    });
-  }
-
- private:
-  static float* zeros(Buffer& buffer, Index count) {
-    std::fill_n(buffer.reserve<float>(count), count, 0.0F);
-    return buffer.data<float>();
-  }
-
-  Pass pass_;
-  Buffer a_;
-  Buffer b_;
-  Buffer c_;
-  detail::Product product_;
-};
 
 class Forecaster {
  public:
@@ -81,14 +49,16 @@ class Forecaster {
  private:
   shared::Costs measure(Shape shape, Pass pass) {
     const Shape sample = sample_of(shape);
-    const Trial trial(sample, pass);
-    const SideCounters host = trial.time_on(*npu_, &Counters::npu);
+    constexpr int runs = 7;
+    const shared::Trial trial(sample, pass);
+    const SideCounters host = trial.time_on(*npu_, &Counters::npu, runs);
     const auto count = [](Index rows, Index cols) {
       return static_cast<double>(rows) * static_cast<double>(cols);
     };
     const double per_input = host.staging_seconds / count(sample.m + sample.n, sample.k);
     const double per_output = host.finishing_seconds / count(sample.m, sample.n);
-    return {.on_cpu = trial.time_on(*cpu_, &Counters::cpu).computing_seconds * shape.flops() / sample.flops(),
+    return {.on_cpu =
+                trial.time_on(*cpu_, &Counters::cpu, runs).computing_seconds * shape.flops() / sample.flops(),
             .staging_a = per_input * count(shape.m, shape.k),
             .other_staging = per_input * count(shape.k, shape.n) + per_output * count(shape.m, shape.n),
             .on_npu = [this, shape](Index columns) {

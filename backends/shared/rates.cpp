@@ -1,7 +1,6 @@
 #include "backends/shared/rates.hpp"
 
-#include <algorithm>
-
+#include "backends/shared/trial.hpp"
 #include "xdna_gemm/cost.hpp"
 #include "xdna_gemm/family.hpp"
 
@@ -10,29 +9,9 @@ namespace {
 
 // Half of GPT-2's largest layer: long enough to hide a dispatch, and some milliseconds' work for a CPU.
 constexpr Shape probe_shape{256, 768, 1536};
-constexpr int probe_runs = 12;
+constexpr int probe_runs = 41;
 
 }  // namespace
-
-SideCounters time_product(detail::Engine& engine, const detail::Product& product,
-                          SideCounters Counters::* side, int most_runs,
-                          const std::function<void()>& prepare) {
-  constexpr double enough_seconds = 0.25;
-  SideCounters least;
-  double spent = 0;
-  for (int run = 0; run < most_runs && (run < 2 || spent < enough_seconds); ++run) {
-    if (prepare) prepare();
-    const SideCounters before = engine.counters().*side;
-    engine.multiply(product);
-    const SideCounters taken = detail::since(before, engine.counters().*side);
-    for (const auto seconds : {&SideCounters::staging_seconds, &SideCounters::waiting_seconds,
-                               &SideCounters::finishing_seconds, &SideCounters::computing_seconds}) {
-      least.*seconds = run == 0 ? taken.*seconds : std::min(least.*seconds, taken.*seconds);
-      spent += taken.*seconds;
-    }
-  }
-  return least;
-}
 
 double modelled_npu_seconds(Shape shape, const detail::Settings& settings) {
   if (!settings.manifest) return estimate_plan(make_plan(shape, settings.design)).seconds;
@@ -43,13 +22,10 @@ double modelled_npu_seconds(Shape shape, const detail::Settings& settings) {
 
 Rates::Rates(detail::Engine& npu, detail::Engine& cpu) : settings_(npu.settings) {
   const auto [m, k, n] = probe_shape;
-  const Matrix<float> a(m, k);
-  const Matrix<float> weights(n, k);
-  Matrix<float> c(m, n);
-  const detail::Product probe{a, weights.transposed(), nullptr, {c}};
-  const SideCounters on_npu = time_product(npu, probe, &Counters::npu, probe_runs);
+  const Trial probe(probe_shape, Pass::forward);
+  const SideCounters on_npu = probe.time_on(npu, &Counters::npu, probe_runs);
   cpu_seconds_per_flop_ =
-      time_product(cpu, probe, &Counters::cpu, probe_runs).computing_seconds / probe_shape.flops();
+      probe.time_on(cpu, &Counters::cpu, probe_runs).computing_seconds / probe_shape.flops();
   host_seconds_per_flop_ = on_npu.computing_seconds / probe_shape.flops();
   seconds_per_input_ = on_npu.staging_seconds / static_cast<double>(m * k + k * n);
   seconds_per_output_ = on_npu.finishing_seconds / static_cast<double>(m * n);

@@ -9,11 +9,6 @@ namespace xdna_gemm::shared {
 // By the cost model, for the launches that these settings give the shape.
 double modelled_npu_seconds(Shape shape, const detail::Settings& settings);
 
-// Each figure's least over a few runs. The first pays for page faults, and a slow side gets only one more.
-SideCounters time_product(detail::Engine& engine, const detail::Product& product,
-                          SideCounters Counters::* side, int most_runs,
-                          const std::function<void()>& prepare = nullptr);
-
 class Rates {
  public:
   Rates(detail::Engine& npu, detail::Engine& cpu);

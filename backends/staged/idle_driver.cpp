@@ -1,21 +1,12 @@
 #include "backends/staged/idle_driver.hpp"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 #include <cstring>
 
+#include "backends/staged/cache_flush.hpp"
 #include "backends/staged/host_buffer.hpp"
 
 namespace xdna_gemm::staged {
 namespace {
-
-#ifdef __x86_64__
-[[gnu::target("clflushopt")]] void flush_lines_unordered(char* begin, const char* end) {
-  for (char* line = begin; line < end; line += cache_line_bytes) _mm_clflushopt(line);
-}
-#endif
 
 class FlushedBuffer final : public HostBuffer {
  public:
@@ -67,18 +58,6 @@ class IdleDriver final : public Driver {
 };
 
 }  // namespace
-
-void flush_from_cache([[maybe_unused]] const void* memory, [[maybe_unused]] Index bytes) {
-#ifdef __x86_64__
-  char* const begin = static_cast<char*>(const_cast<void*>(memory));
-  if (__builtin_cpu_supports("clflushopt")) {
-    flush_lines_unordered(begin, begin + bytes);
-  } else {
-    for (Index at = 0; at < bytes; at += cache_line_bytes) _mm_clflush(begin + at);
-  }
-  _mm_mfence();
-#endif
-}
 
 std::unique_ptr<Driver> make_idle_driver(std::shared_ptr<Pace> pace) {
   return std::make_unique<IdleDriver>(std::move(pace));

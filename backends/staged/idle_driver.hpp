@@ -1,4 +1,5 @@
-// A driver whose launches compute nothing, for timing the host. Its syncs flush the cache, as XRT's do.
+// A driver whose launches compute nothing, for timing the host. Its syncs flush the cache, as the xrt
+// backend's do.
 #pragma once
 
 #include <memory>
@@ -6,9 +7,6 @@
 #include "backends/staged/driver.hpp"
 
 namespace xdna_gemm::staged {
-
-// Writes the lines back to main memory, and drops them. It does nothing on other CPUs than x86's.
-void flush_from_cache(const void* memory, Index bytes);
 
 // What a launch's start and end take. By default, no time.
 class Pace {

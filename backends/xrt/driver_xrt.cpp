@@ -13,10 +13,16 @@
 #include <string_view>
 #include <system_error>
 
+#include "backends/staged/cache_flush.hpp"
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/process_bound.hpp"
 #include "backends/xrt/system.hpp"
 #include "src/base/fail.hpp"
+
+// XRT exports its reader of xrt.ini, but installs no header for it.
+namespace xrt_core::config::detail {
+[[gnu::weak, gnu::visibility("default")]] bool get_bool_value(const char* key, bool fallback);
+}
 
 namespace xdna_gemm::npu {
 namespace {
@@ -45,6 +51,14 @@ void fence_cache_flushes() {
 #else
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
+}
+
+// Unless xrt.ini sends syncs to the kernel driver, XRT's sync is only a slower flush.
+bool may_flush_directly() {
+  using xrt_core::config::detail::get_bool_value;
+  static const bool direct = staged::can_flush_cache() && get_bool_value != nullptr &&
+                             !get_bool_value("Debug.force_driver_sync", false);
+  return direct;
 }
 
 class XrtBuffer final : public staged::DeviceBuffer {
@@ -81,6 +95,8 @@ class XrtBuffer final : public staged::DeviceBuffer {
  private:
   // A sync flushes cache lines, which some versions of XRT do with no fence.
   void sync(xclBOSyncDirection direction, Index offset_bytes, Index bytes) {
+    if (may_flush_directly())
+      return staged::flush_from_cache(static_cast<char*>(data()) + offset_bytes, bytes);
     xrt::bo& bo = *bo_;
     fence_cache_flushes();
     translated(ErrorCode::device_fault, "cannot sync a buffer",
@@ -138,7 +154,7 @@ ert_cmd_state wait_for_end(const Command& command, std::chrono::milliseconds lim
 class XrtContext final : public staged::HardwareContext {
  public:
   XrtContext(xrt::device device, xrt::kernel kernel, std::chrono::milliseconds wait_limit)
-      : wait_limit_(wait_limit), state_(std::move(device), std::move(kernel)) {}
+      : state_(std::move(device), std::move(kernel), wait_limit) {}
 
   SharedBuffer allocate_stream(Index bytes) override {
     const State& state = *state_;
@@ -157,13 +173,7 @@ class XrtContext final : public staged::HardwareContext {
   }
 
   void wait() override {
-    std::deque<Command>& commands = state_->commands;
-    const ert_cmd_state ending = wait_for_end(commands.front(), wait_limit_);
-    commands.pop_front();
-    // The driver ends what was queued behind a failure. Only then can the context be closed.
-    for (const Command& queued : commands) {
-      if (ending != ERT_CMD_STATE_COMPLETED && queued.in_flight()) wait_for_end(queued, wait_limit_);
-    }
+    const ert_cmd_state ending = state_->finish_oldest();
     if (ending == ERT_CMD_STATE_TIMEOUT)
       fail(ErrorCode::device_fault, "the NPU timed out, and its driver ended the command");
     if (ending != ERT_CMD_STATE_COMPLETED) {
@@ -174,18 +184,36 @@ class XrtContext final : public staged::HardwareContext {
 
  private:
   struct State {
-    State(xrt::device opened, xrt::kernel loaded) : device(std::move(opened)), kernel(std::move(loaded)) {}
+    State(xrt::device opened, xrt::kernel loaded, std::chrono::milliseconds limit)
+        : device(std::move(opened)), kernel(std::move(loaded)), wait_limit(limit) {}
+
+    // The context closes only once what was queued behind a failure has ended.
     ~State() {
+      try {
+        while (!stuck && !commands.empty()) finish_oldest();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the rest is retired
+      }
       retire();
       for (Command& command : commands) retire(std::move(command));
     }
 
+    ert_cmd_state finish_oldest() {
+      stuck = true;
+      const Command& oldest = commands.front();
+      const ert_cmd_state ending =
+          oldest.run ? wait_for_end(oldest, wait_limit) : ERT_CMD_STATE_ERROR;  // refused
+      stuck = false;
+      commands.pop_front();
+      return ending;
+    }
+
     xrt::device device;
-    xrt::kernel kernel;            // it keeps its hardware context alive
+    xrt::kernel kernel;  // it keeps its hardware context alive
+    std::chrono::milliseconds wait_limit;
     std::deque<Command> commands;  // oldest first
+    bool stuck = false;            // a wait has expired
   };
 
-  std::chrono::milliseconds wait_limit_;
   ProcessBound<State> state_;
 };
 

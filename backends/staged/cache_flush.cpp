@@ -1,0 +1,42 @@
+#include "backends/staged/cache_flush.hpp"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <cstdint>
+
+#include "src/runtime/buffer.hpp"
+
+namespace xdna_gemm::staged {
+
+#ifdef __x86_64__
+
+// Asked once, since in a virtual machine CPUID is slow.
+bool can_flush_cache() {
+  static const bool has_clflushopt = [] {
+    unsigned features = 0;
+    unsigned unused = 0;
+    return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
+           (features & bit_CLFLUSHOPT) != 0;
+  }();
+  return has_clflushopt;
+}
+
+void flush_from_cache(const void* memory, Index bytes) {
+  if (!can_flush_cache()) return;
+  const auto first = reinterpret_cast<std::uintptr_t>(memory);
+  asm volatile("mfence" ::: "memory");
+  for (std::uintptr_t line = first - first % cache_line_bytes; line < first + bytes; line += cache_line_bytes)
+    asm volatile("clflushopt (%0)" : : "r"(line) : "memory");
+  asm volatile("mfence" ::: "memory");
+}
+
+#else
+
+bool can_flush_cache() { return false; }
+void flush_from_cache(const void* /*memory*/, Index /*bytes*/) {}
+
+#endif
+
+}  // namespace xdna_gemm::staged

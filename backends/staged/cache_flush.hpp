@@ -1,0 +1,16 @@
+// The NPU does not see the CPU's caches, so a sync in either direction is a flush. XRT's own uses CLFLUSH,
+// each of which waits for the one before it. CLFLUSHOPT has the same effect, once it is fenced.
+#pragma once
+
+#include "xdna_gemm/shape.hpp"
+
+namespace xdna_gemm::staged {
+
+// Whether the CPU has CLFLUSHOPT, as every Ryzen does.
+bool can_flush_cache();
+
+// Writes the lines back to main memory and drops them, between two full fences. Without can_flush_cache(),
+// nothing.
+void flush_from_cache(const void* memory, Index bytes);
+
+}  // namespace xdna_gemm::staged
