@@ -74,8 +74,8 @@ InputView input_view(const Input& array) {
   throw nb::type_error("an input must hold float32 or bfloat16");
 }
 
-const PackedMatrix& right_operand(const PackedMatrix& b) { return b; }
-InputView right_operand(const Input& b) { return input_view(b); }
+const PackedMatrix& right_operand(const PackedMatrix* b) { return *b; }
+InputView right_operand(const Input* b) { return input_view(*b); }
 
 // Where a product's result goes. It keeps those arrays alive.
 struct Destination {
@@ -109,12 +109,12 @@ struct Submitted {
 template <class B>
 void bind_gemm(nb::class_<Context>& context) {
   const auto gemm = [](const Context& self, const Input& a, const B& b, const Destination& to) {
-    self.gemm(input_view(a), right_operand(b), view_of<float>(to.c), to.epilogue());
+    self.gemm(input_view(a), right_operand(&b), view_of<float>(to.c), to.epilogue());
   };
   const auto submit = [](const Context& self, const Input& a, const B& b, const Destination& to) {
     Submitted submitted{to};
     const GilRelease unlocked;
-    submitted.product = self.submit(input_view(a), right_operand(b), view_of<float>(to.c), to.epilogue());
+    submitted.product = self.submit(input_view(a), right_operand(&b), view_of<float>(to.c), to.epilogue());
     return submitted;
   };
   context.def("gemm", gemm, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a, WithoutGil());

@@ -143,8 +143,7 @@ ert_cmd_state wait_for_end(const Command& command, std::chrono::milliseconds lim
     } catch (const std::system_error& error) {
       if (std::abs(error.code().value()) != EINTR)
         fail(ErrorCode::device_fault, "cannot wait for the NPU (XRT: {})", error.what());
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the state says whether the command has
-                                       // ended
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the state says whether it ended
     }
     if (!command.in_flight()) return command.run.state();
   }

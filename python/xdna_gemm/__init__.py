@@ -1,7 +1,8 @@
 """Matrix multiplication as AMD's Ryzen AI NPUs do it. For whole models, import xdna_gemm.torch."""
 
-from ._context import Context, Counters, PackedMatrix, Pending, SideCounters, matmul, matmul_batch, submit
+from ._context import Context, Counters, PackedMatrix, SideCounters
 from ._errors import Error, ErrorCode
+from ._matmul import Pending, matmul, matmul_batch, submit
 from ._native import cpu_targets, xrt_status, xrt_version
 from ._native import version as _version
 from ._plan import Design, Launch, Plan, plan

@@ -26,7 +26,7 @@ class Layer {
   template <class T = std::uint32_t>
   std::uint64_t at(std::uint64_t offset) const {
     T value{};
-    std::memcpy(&value, part("a field", offset, sizeof value).bytes_.data(), sizeof value);
+    part("a field", offset, sizeof value).bytes_.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -18,6 +18,7 @@ TEST_CASE("a schedule lists the descriptors that its stream uses") {
     std::vector<int> encoded;
     const StreamReport report =
         lint_stream(decode_stream(encode_stream(launch, design, default_placement(design))));
+    encoded.reserve(report.transfers.size());
     for (const auto& transfer : report.transfers) encoded.push_back(transfer.task.descriptor);
     CHECK(planned == encoded);
   }

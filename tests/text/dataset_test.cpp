@@ -42,6 +42,7 @@ TEST_CASE_FIXTURE(Data, "a table's column gives the tokens of the same documents
   CHECK(read("a.CSV", "\ufeff\"text\";\"a,b\"\r\n" + cell + ";0,5\r\n5\" b;1\r\n") == expected);
   CHECK(read("a.csv", "sep=|\nid| text\n1|" + cell + "\n2|5\" b\n") == expected);
   CHECK(read("a.tsv", "a,b\tbody\n1\t" + cell + "\n2\t5\" b\n", {.text_column = "body"}) == expected);
+  CHECK(read("a.csv", "ID, Text\n1, " + cell + "\n2, 5\" b") == expected);
   CHECK(read("a.jsonl", R"({"body": "x"})", {.text_column = "body"}) == Tokens{eot, 'x'});
   CHECK(read("a.csv", "x,y", {.kind = DataKind::text}) == Tokens{eot, 'x', ',', 'y'});
 }

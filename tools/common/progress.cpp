@@ -15,8 +15,8 @@ Progress::Progress(std::string activity, std::FILE* stream, std::chrono::millise
   try {
     printer_ =
         std::jthread([=, this](const std::stop_token& stop) { print_until(stop, stream, quiet_time); });
-  } catch (
-      const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread to spare, work in silence
+  } catch (const std::system_error&) {
+    return;  // with no thread to spare, the work goes on in silence
   }
 }
 

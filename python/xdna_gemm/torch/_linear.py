@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from .._context import PackedMatrix, matmul
+from .._context import PackedMatrix
 from .._errors import Error
+from .._matmul import matmul
 from ._runtime import PackedWeight, Runtime, widened
 
 # Is shown the role ("forward", "dX" or "dW") and both operands of each product.

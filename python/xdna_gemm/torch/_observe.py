@@ -14,7 +14,8 @@ import torch
 from torch import nn
 
 from .. import _native
-from .._context import Context, matmul
+from .._context import Context
+from .._matmul import matmul
 from .._plan import Design, Shape, native_design
 from ._convert import context_of, required_forwards
 from ._runtime import widened

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,7 @@ class RowReader {
       return false;
     }
     if (separator_ == 0) separator_ = find_separator(line.text, file_);
+    if (first_line_ == 0) spaced_ = line.text.find(std::string{separator_, ' '}) != std::string_view::npos;
     first_line_ = line.first_line;
     cells_.assign(1, {});
     place_ = Place::cell_start;
@@ -77,6 +79,8 @@ class RowReader {
       if (cells_.size() == max_columns) refuse(fmt::format("over {} cells", max_columns));
       cells_.emplace_back();
       place_ = Place::cell_start;
+    } else if (letter == ' ' && place_ == Place::cell_start && spaced_) {
+      return;
     } else if (letter == '"' && place_ != Place::plain) {
       if (place_ == Place::after_quote) cells_.back() += letter;
       place_ = Place::quoted;
@@ -89,6 +93,7 @@ class RowReader {
 
   const std::filesystem::path& file_;
   char separator_ = 0;
+  bool spaced_ = false;  // the header has a space after a separator, so cells do too
   Place place_ = Place::cell_start;
   std::uint64_t first_line_ = 0;
   std::vector<std::string> cells_;
@@ -98,8 +103,13 @@ std::size_t find_column(std::vector<std::string> names, std::string_view column,
                         const std::filesystem::path& file) {
   for (std::string& name : names)
     name.erase(name.find_last_not_of(' ') + 1).erase(0, name.find_first_not_of(' '));
-  const auto count = std::ranges::count(names, column);
-  if (count == 1) return std::ranges::find(names, column) - names.begin();
+  const bool has_exact = std::ranges::count(names, column) > 0;
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  const auto matches = [&](const std::string& name) {
+    return has_exact ? name == column : std::ranges::equal(name, column, {}, lower, lower);
+  };
+  const auto count = std::ranges::count_if(names, matches);
+  if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
   fail(ErrorCode::bad_file,
        "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, or read the file as it "
        "is, with "
