@@ -1,7 +1,6 @@
 #include "src/xclbin/configuration.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "src/base/fail.hpp"
 #include "src/stream/bit_field.hpp"

@@ -147,7 +147,7 @@ SQUARE = integers(2, 2)
         (lambda: matmul(SQUARE, SQUARE, out=np.empty((2, 2))), TypeError, "out holds float64"),
         (lambda: matmul(SQUARE, SQUARE, beta=1), Error, "give `out`"),
         (lambda: matmul(SQUARE, SQUARE, bias=SQUARE[0, :0]), Error, "bias has 0 values"),
-        (lambda: matmul(SQUARE, SQUARE, activation="relu"), Error, "relu"),
+        (lambda: matmul(SQUARE, SQUARE, activation="swish"), Error, "swish"),
         (lambda: matmul(torch.ones(2, 2, requires_grad=True), SQUARE), Error, "detach"),
         (lambda: matmul(torch.ones(2, 2, device="meta"), SQUARE), Error, "on meta"),
         (lambda: Context("gpu"), Error, "gpu"),
