@@ -72,7 +72,7 @@ run: build
 finetune: build models/$(MODEL)/.fetched
 	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --data "$$DATA" --out "$$OUT" \
 	  --steps $(STEPS) --sample-tokens 60 --prompt "$$PROMPT" \
-	  $(if $(findstring --npu-share,$(FINETUNE_FLAGS)),,--npu-share auto) $(FINETUNE_FLAGS)
+	  $(if $(filter --npu-share% --backend%,$(FINETUNE_FLAGS)),,--npu-share auto) $(FINETUNE_FLAGS)
 
 COMPILER := $(if $(filter .conda-compiler/%,$(COMPILER_PYTHON)),.conda-compiler-ready)
 RUN_WITH_COMPILER = PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" "$(COMPILER_PYTHON)"
