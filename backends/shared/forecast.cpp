@@ -6,7 +6,6 @@
 
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/shared/rates.hpp"
-#include "backends/shared/trial.hpp"
 #include "backends/staged/idle_driver.hpp"
 #include "backends/staged/staged_engine.hpp"
 #include "src/base/fail.hpp"
@@ -36,7 +35,10 @@ class Forecaster {
         npu_(staged::make_engine(settings, staged::make_idle_driver())) {}
 
   void add(Shape shape, Pass pass, Index calls, Forecast& total) {
-    const shared::Costs costs = measure(shape, pass);
+    constexpr int runs = 7;
+    shared::Rates rates(*npu_, *cpu_, sample_of(shape), pass, runs);
+    rates.assume_npu_speed(npu_speed_);
+    const shared::Costs costs = rates.costs_of(shape);
     const auto caller = pass == Pass::dw ? shared::Caller::submits : shared::Caller::waits;
     const Index best = shared::best_columns(shape.n, npu_->settings.design.block().n, costs, caller);
     const auto count = static_cast<double>(calls);
@@ -47,25 +49,6 @@ class Forecaster {
   }
 
  private:
-  shared::Costs measure(Shape shape, Pass pass) {
-    const Shape sample = sample_of(shape);
-    constexpr int runs = 7;
-    const shared::Trial trial(sample, pass);
-    const SideCounters host = trial.time_on(*npu_, &Counters::npu, runs);
-    const auto count = [](Index rows, Index cols) {
-      return static_cast<double>(rows) * static_cast<double>(cols);
-    };
-    const double per_input = host.staging_seconds / count(sample.m + sample.n, sample.k);
-    const double per_output = host.finishing_seconds / count(sample.m, sample.n);
-    return {.on_cpu =
-                trial.time_on(*cpu_, &Counters::cpu, runs).computing_seconds * shape.flops() / sample.flops(),
-            .staging_a = per_input * count(shape.m, shape.k),
-            .other_staging = per_input * count(shape.k, shape.n) + per_output * count(shape.m, shape.n),
-            .on_npu = [this, shape](Index columns) {
-              return shared::modelled_npu_seconds({shape.m, shape.k, columns}, npu_->settings) / npu_speed_;
-            }};
-  }
-
   double npu_speed_;
   std::shared_ptr<detail::Engine> cpu_;
   std::shared_ptr<detail::Engine> npu_;

@@ -5,13 +5,6 @@
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::shared {
-namespace {
-
-// Half of GPT-2's largest layer: long enough to hide a dispatch, and some milliseconds' work for a CPU.
-constexpr Shape probe_shape{256, 768, 1536};
-constexpr int probe_runs = 41;
-
-}  // namespace
 
 double modelled_npu_seconds(Shape shape, const detail::Settings& settings) {
   if (!settings.manifest) return estimate_plan(make_plan(shape, settings.design)).seconds;
@@ -20,12 +13,12 @@ double modelled_npu_seconds(Shape shape, const detail::Settings& settings) {
   return estimate_plan(make_plan(shape, family, manifest.toolchain)).seconds;
 }
 
-Rates::Rates(detail::Engine& npu, detail::Engine& cpu) : settings_(npu.settings) {
+Rates::Rates(detail::Engine& npu, detail::Engine& cpu, Shape probe_shape, Pass pass, int runs)
+    : settings_(npu.settings) {
   const auto [m, k, n] = probe_shape;
-  const Trial probe(probe_shape, Pass::forward);
-  const SideCounters on_npu = probe.time_on(npu, &Counters::npu, probe_runs);
-  cpu_seconds_per_flop_ =
-      probe.time_on(cpu, &Counters::cpu, probe_runs).computing_seconds / probe_shape.flops();
+  const Trial probe(probe_shape, pass);
+  const SideCounters on_npu = probe.time_on(npu, &Counters::npu, runs);
+  cpu_seconds_per_flop_ = probe.time_on(cpu, &Counters::cpu, runs).computing_seconds / probe_shape.flops();
   host_seconds_per_flop_ = on_npu.computing_seconds / probe_shape.flops();
   seconds_per_input_ = on_npu.staging_seconds / static_cast<double>(m * k + k * n);
   seconds_per_output_ = on_npu.finishing_seconds / static_cast<double>(m * n);

@@ -3,6 +3,7 @@
 
 #include "backends/shared/split.hpp"
 #include "src/front/engine.hpp"
+#include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::shared {
 
@@ -11,7 +12,10 @@ double modelled_npu_seconds(Shape shape, const detail::Settings& settings);
 
 class Rates {
  public:
-  Rates(detail::Engine& npu, detail::Engine& cpu);
+  Rates(detail::Engine& npu, detail::Engine& cpu, Shape probe_shape, Pass pass, int runs);
+
+  // For a driver that takes no time: the NPU's is then the cost model's, over `speed`.
+  void assume_npu_speed(double speed) { npu_over_model_ = 1 / speed; }
 
   Costs costs_of(Shape shape) const;
 

@@ -15,6 +15,10 @@ namespace {
 // A core does this much in the time of a dispatch.
 constexpr double least_flops_worth_sharing = 1e7;
 
+// Half of GPT-2's largest layer: long enough to hide a dispatch, and some milliseconds' work for a CPU.
+constexpr Shape rates_probe{256, 768, 1536};
+constexpr int rates_probe_runs = 41;
+
 detail::Settings with_share(detail::Settings settings, double share) {
   settings.npu_share = share;
   return settings;
@@ -30,7 +34,6 @@ class SharedEngine final : public detail::Engine {
  public:
   SharedEngine(std::shared_ptr<detail::Engine> npu, double share)
       : Engine(with_share(npu->settings, share)),
-        share_(share),
         npu_(std::move(npu)),
         cpu_(cpu::make_engine(npu_->settings)) {}
 
@@ -68,7 +71,7 @@ class SharedEngine final : public detail::Engine {
       if (columns < 0 || columns > shape.n)
         fail(ErrorCode::invalid_argument, "the NPU cannot take {} columns of {}", columns, to_string(shape));
     }
-    if (share_ != automatic_share) return;
+    if (settings.npu_share != automatic_share) return;
     const std::scoped_lock lock(mutex_);
     for (const auto& [shape, columns] : choices) choices_[shape] = columns;
   }
@@ -98,7 +101,8 @@ class SharedEngine final : public detail::Engine {
   // A shape's first product settles its split, so that its bits never change.
   Index npu_columns(Shape shape, Caller caller) {
     const Index block_columns = settings.design.block().n;
-    if (share_ != automatic_share) return columns_for_share(share_, shape.n, block_columns);
+    if (settings.npu_share != automatic_share)
+      return columns_for_share(settings.npu_share.value_or(1), shape.n, block_columns);
     const std::scoped_lock lock(mutex_);
     if (const auto known = choices_.find(shape); known != choices_.end()) return known->second;
     if (shape.flops() < least_flops_worth_sharing) return 0;
@@ -109,13 +113,12 @@ class SharedEngine final : public detail::Engine {
   const Rates& rates() {
     if (rates_) return *rates_;
     const Counters before{cpu_->counters().cpu, npu_->counters().npu};
-    const Rates& measured = rates_.emplace(*npu_, *cpu_);
+    const Rates& measured = rates_.emplace(*npu_, *cpu_, rates_probe, Pass::forward, rates_probe_runs);
     probes_ = {detail::since(before.cpu, cpu_->counters().cpu),
                detail::since(before.npu, npu_->counters().npu)};
     return measured;
   }
 
-  const double share_;
   const std::shared_ptr<detail::Engine> npu_;
   const std::shared_ptr<detail::Engine> cpu_;
   mutable std::mutex mutex_;  // for what follows
