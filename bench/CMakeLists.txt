@@ -13,4 +13,8 @@ add_executable(xdna-gemm-bench ${sources})
 xdna_gemm_configure(xdna-gemm-bench)
 target_link_libraries(xdna-gemm-bench PRIVATE xdna_gemm_objects xdna_gemm_driver DNNL::dnnl benchmark::benchmark
   ${CMAKE_DL_LIBS})
+if(TARGET gpt2)
+  target_sources(xdna-gemm-bench PRIVATE finetune/shared_training.cpp)
+  target_link_libraries(xdna-gemm-bench PRIVATE gpt2)
+endif()
 add_custom_target(benchmarks DEPENDS xdna-gemm-bench)

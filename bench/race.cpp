@@ -3,11 +3,23 @@
 #include <fmt/format.h>
 #include <omp.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <sstream>
 
 namespace xdna_gemm::bench {
+
+double seconds_of(const Task& task) {
+  const auto start = std::chrono::steady_clock::now();
+  task();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 Contender library(const ContextOptions& options) {
   return [context = Context(options)](const Call& call) -> Task {
@@ -43,12 +55,8 @@ std::vector<Times> race(benchmark::State& state, std::span<const Call> calls,
   while (state.KeepRunning()) {
     for (std::size_t who = 0; who < contenders.size(); ++who) {
       Times round;
-      for (std::size_t i = 0; i < calls.size(); ++i) {
-        const auto start = std::chrono::steady_clock::now();
-        tasks[who][i]();
-        const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-        round.by_kind[calls[i].kind] += taken.count();
-      }
+      for (std::size_t i = 0; i < calls.size(); ++i)
+        round.by_kind[calls[i].kind] += seconds_of(tasks[who][i]);
       for (const auto& [kind, seconds] : round.by_kind) {
         double& least = best[who].by_kind.try_emplace(kind, seconds).first->second;
         least = std::min(least, seconds);

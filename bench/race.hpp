@@ -16,6 +16,9 @@ namespace xdna_gemm::bench {
 
 using Task = std::function<void()>;
 
+double seconds_of(const Task& task);
+double median(std::vector<double> values);
+
 // Does all the set-up for a call, outside the timing, and returns what is to be timed.
 using Contender = std::function<Task(const Call&)>;
 

@@ -31,6 +31,7 @@ namespace {
 
 using Input = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 using Result = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+using AnyResult = nb::ndarray<nb::ndim<2>, nb::device::cpu>;  // f32 or bf16
 using Bias = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Sizes = std::array<Index, 3>;
 using Roles = std::vector<std::pair<std::string, Index>>;
@@ -67,10 +68,15 @@ MatrixView<T> view_of(const Array& array) {
 }
 
 // NumPy cannot export bf16, so the package hands those bits over as uint16.
-InputView input_view(const Input& array) {
+template <class Array>
+bool holds_bf16(const Array& array) {
   constexpr nb::dlpack::dtype bf16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  return array.dtype() == bf16 || array.dtype() == nb::dtype<std::uint16_t>();
+}
+
+InputView input_view(const Input& array) {
   if (array.dtype() == nb::dtype<float>()) return view_of<const float>(array);
-  if (array.dtype() == bf16 || array.dtype() == nb::dtype<std::uint16_t>()) return view_of<const Bf16>(array);
+  if (holds_bf16(array)) return view_of<const Bf16>(array);
   throw nb::type_error("an input must hold float32 or bfloat16");
 }
 
@@ -79,7 +85,7 @@ InputView right_operand(const Input* b) { return input_view(*b); }
 
 // Where a product's result goes. It keeps those arrays alive.
 struct Destination {
-  Result c;
+  AnyResult c;
   float alpha;
   float beta;
   std::optional<Bias> bias;
@@ -92,9 +98,16 @@ struct Destination {
     if (pre_activation) made.pre_activation = view_of<float>(*pre_activation);
     return made;
   }
+
+  template <class Visitor>
+  auto visit_c(const Visitor& visitor) const {
+    if (c.dtype() == nb::dtype<float>()) return visitor(view_of<float>(c));
+    if (holds_bf16(c)) return visitor(view_of<Bf16>(c));
+    throw nb::type_error("a result must hold float32 or bfloat16");
+  }
 };
 
-void construct_destination(Destination* self, const Result& c, float alpha, float beta,
+void construct_destination(Destination* self, const AnyResult& c, float alpha, float beta,
                            const std::optional<Bias>& bias, std::string_view activation,
                            const std::optional<Result>& pre_activation) {
   new (self) Destination{c, alpha, beta, bias, parse_activation(activation), pre_activation};
@@ -109,12 +122,13 @@ struct Submitted {
 template <class B>
 void bind_gemm(nb::class_<Context>& context) {
   const auto gemm = [](const Context& self, const Input& a, const B& b, const Destination& to) {
-    self.gemm(input_view(a), right_operand(&b), view_of<float>(to.c), to.epilogue());
+    to.visit_c([&](auto c) { self.gemm(input_view(a), right_operand(&b), c, to.epilogue()); });
   };
   const auto submit = [](const Context& self, const Input& a, const B& b, const Destination& to) {
     Submitted submitted{to};
     const GilRelease unlocked;
-    submitted.product = self.submit(input_view(a), right_operand(&b), view_of<float>(to.c), to.epilogue());
+    submitted.product =
+        to.visit_c([&](auto c) { return self.submit(input_view(a), right_operand(&b), c, to.epilogue()); });
     return submitted;
   };
   context.def("gemm", gemm, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a, WithoutGil());
@@ -211,6 +225,8 @@ void bind(nb::module_& module) {
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
       .def("refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
 
+  const nb::class_<KeptMatrix> kept(module, "KeptMatrix");
+
   // Without noconvert, nanobind would write the result into a converted copy.
   nb::class_<Destination>(module, "Destination")
       .def("__init__", construct_destination, "c"_a.noconvert(), "alpha"_a, "beta"_a, "bias"_a.none(),
@@ -224,6 +240,12 @@ void bind(nb::module_& module) {
            "threads"_a, "cpu_target"_a, "npu_share"_a.none())
       .def(
           "pack", [](const Context& self, const Input& b) { return self.pack(input_view(b)); }, WithoutGil())
+      .def(
+          "keep", [](const Context& self, const Input& matrix) { return self.keep(input_view(matrix)); },
+          "matrix"_a.noconvert(), WithoutGil())
+      .def(
+          "refresh", [](const Context& self, const Input& changed) { self.refresh(input_view(changed)); },
+          "changed"_a.noconvert(), WithoutGil())
       .def("backend", [](const Context& self) { return to_string(self.backend()); })
       .def("backend_reason", &Context::backend_reason)
       .def("design", [](const Context& self) { return self.design(); })

@@ -10,7 +10,7 @@ namespace {
 // The kernels write C by rows. C^T = B^T A^T has the same terms in the same order, so the same bits.
 detail::Product with_row_major_output(detail::Product product) {
   Output& output = product.output;
-  const bool column_major = output.c.row_stride == 1 && output.c.col_stride != 1 && output.c.rows > 1;
+  const bool column_major = output.c.row_stride() == 1 && output.c.col_stride() != 1 && output.c.rows() > 1;
   if (!column_major || product.packed_b != nullptr || !output.epilogue.bias.empty()) return product;
   output.c = output.c.transposed();
   output.epilogue.pre_activation = output.epilogue.pre_activation.transposed();

@@ -75,7 +75,7 @@ class PrefetchList {
   }
 
   void add_output(const Output& output, Range rows, Range cols) {
-    for (const MatrixView<float>& view : {output.c, output.epilogue.pre_activation}) {
+    for (const InputView& view : {InputView(output.c), InputView(output.epilogue.pre_activation)}) {
       if (view.empty()) continue;
       LineWalk walk = LineWalk::over(view.block(rows.begin, cols.begin, rows.size(), cols.size()));
       add(walk, walk.lines());

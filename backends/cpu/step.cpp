@@ -23,7 +23,8 @@ StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& b
 // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
 template <class Visitor>
 void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_strip) const {
-  const bool may_fuse = finishes(step) && output_.is_linear() && output_.c.col_stride == 1;
+  const bool may_fuse = finishes(step) && output_.is_linear() && output_.c.type() == ElementType::f32 &&
+                        output_.c.col_stride() == 1;
   for (Index c_col = step.cols.begin; c_col < step.cols.end; c_col += group_cols_) {
     const Range cols = step.cols.from(c_col, group_cols_);
     const Index col = c_col - step.cols.begin;

@@ -27,10 +27,15 @@ Shape sample_of(Shape shape) {
   return shape;
 }
 
+bool reads_frozen_weights(const WorkloadGemm& gemm) {
+  return !gemm.roles.empty() && std::ranges::count(gemm.roles, Pass::dw, &Role::pass) == 0;
+}
+
 class Forecaster {
  public:
-  Forecaster(const detail::Settings& settings, double npu_speed)
+  Forecaster(const detail::Settings& settings, double npu_speed, bool frozen)
       : npu_speed_(npu_speed),
+        frozen_(frozen),
         cpu_(cpu::make_engine(settings)),
         npu_(staged::make_engine(settings, staged::make_idle_driver())) {}
 
@@ -38,6 +43,7 @@ class Forecaster {
     constexpr int runs = 7;
     shared::Rates rates(*npu_, *cpu_, sample_of(shape), pass, runs);
     rates.assume_npu_speed(npu_speed_);
+    if (frozen_) rates.assume_b_is_kept();
     const shared::Costs costs = rates.costs_of(shape);
     const auto caller = pass == Pass::dw ? shared::Caller::submits : shared::Caller::waits;
     const Index best = shared::best_columns(shape.n, npu_->settings.design.block().n, costs, caller);
@@ -50,6 +56,7 @@ class Forecaster {
 
  private:
   double npu_speed_;
+  bool frozen_;
   std::shared_ptr<detail::Engine> cpu_;
   std::shared_ptr<detail::Engine> npu_;
 };
@@ -64,7 +71,7 @@ Forecast forecast(std::span<const WorkloadGemm> workload, const ContextOptions& 
   Forecaster forecaster(
       detail::resolve(
           {.design = options.design, .threads = options.threads, .cpu_target = options.cpu_target}),
-      npu_speed);
+      npu_speed, std::ranges::all_of(workload, reads_frozen_weights));
   Forecast total;
   for (const WorkloadGemm& gemm : workload) {
     check_shape(gemm.shape);

@@ -29,7 +29,7 @@ Costs Rates::costs_of(Shape shape) const {
   const auto [m, k, n] = shape;
   return {.on_cpu = cpu_seconds_per_flop_ * shape.flops(),
           .staging_a = seconds_per_input_ * static_cast<double>(m * k),
-          .other_staging = seconds_per_input_ * static_cast<double>(k * n) +
+          .other_staging = seconds_per_input_ * static_cast<double>(stages_b_ ? k * n : 0) +
                            seconds_per_output_ * static_cast<double>(m * n) +
                            host_seconds_per_flop_ * shape.flops(),
           .on_npu = [this, shape](Index columns) {

@@ -17,6 +17,9 @@ class Rates {
   // For a driver that takes no time: the NPU's is then the cost model's, over `speed`.
   void assume_npu_speed(double speed) { npu_over_model_ = 1 / speed; }
 
+  // For weights that are converted only once.
+  void assume_b_is_kept() { stages_b_ = false; }
+
   Costs costs_of(Shape shape) const;
 
  private:
@@ -26,6 +29,7 @@ class Rates {
   double seconds_per_input_;      // element staged
   double seconds_per_output_;     // element finished
   double npu_over_model_;
+  bool stages_b_ = true;
 };
 
 }  // namespace xdna_gemm::shared

@@ -24,10 +24,11 @@ detail::Settings with_share(detail::Settings settings, double share) {
   return settings;
 }
 
-detail::Product columns_of(const detail::Product& whole, Index first, Index count,
-                           const detail::PackedOperand* packed) {
-  const InputView b = packed != nullptr ? InputView() : whole.b.block(0, first, whole.b.rows(), count);
-  return {whole.a, b, packed, whole.output.columns(first, count)};
+detail::Product columns_of(const detail::Product& whole, Index first, Index count) {
+  const InputView b =
+      whole.packed_b != nullptr ? static_cast<const SplitWeights*>(whole.packed_b)->view() : whole.b;
+  return {whole.a, b.block(0, first, b.rows(), count), nullptr,
+          whole.output.block(0, first, whole.a.rows(), count)};
 }
 
 class SharedEngine final : public detail::Engine {
@@ -51,6 +52,9 @@ class SharedEngine final : public detail::Engine {
   std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
     return std::make_unique<SplitWeights>(k, n, *npu_, *cpu_);
   }
+
+  std::shared_ptr<detail::KeptOperand> keep(InputView matrix) override { return npu_->keep(matrix); }
+  void refresh(InputView changed) override { npu_->refresh(changed); }
 
   Counters counters() const override {
     const std::scoped_lock lock(mutex_);
@@ -83,14 +87,15 @@ class SharedEngine final : public detail::Engine {
   std::shared_ptr<detail::InFlight> begin(const detail::Product& product, Caller caller) {
     const Index columns = product.shape().n;
     const Index on_npu = npu_columns(product.shape(), caller);
-    const auto* const weights = static_cast<const SplitWeights*>(product.packed_b);
-    const auto halves = weights != nullptr ? weights->split_at(on_npu) : nullptr;
     std::shared_ptr<detail::InFlight> in_flight;
-    if (on_npu > 0)
-      in_flight = npu_->submit(columns_of(product, 0, on_npu, halves ? halves->npu.get() : nullptr));
+    if (on_npu > 0) in_flight = npu_->submit(columns_of(product, 0, on_npu));
+    if (on_npu == columns) return in_flight;
     try {
-      if (on_npu < columns)
-        cpu_->multiply(columns_of(product, on_npu, columns - on_npu, halves ? halves->cpu.get() : nullptr));
+      const auto* const weights = static_cast<const SplitWeights*>(product.packed_b);
+      const auto packed = weights != nullptr ? weights->for_cpu(on_npu) : nullptr;
+      detail::Product rest = columns_of(product, on_npu, columns - on_npu);
+      rest.packed_b = packed.get();
+      cpu_->multiply(rest);
     } catch (...) {
       if (in_flight) wait(*in_flight);  // nothing may write to C once the caller has it back
       throw;

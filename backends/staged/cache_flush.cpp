@@ -2,9 +2,11 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <emmintrin.h>
 #endif
 
 #include <cstdint>
+#include <cstring>
 
 #include "src/runtime/buffer.hpp"
 
@@ -32,10 +34,23 @@ void flush_from_cache(const void* memory, Index bytes) {
   asm volatile("mfence" ::: "memory");
 }
 
+void copy_past_cache(const void* from, void* to, Index bytes) {
+  if ((reinterpret_cast<std::uintptr_t>(to) | bytes) % cache_line_bytes != 0) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (std::size_t i = 0; i < bytes / sizeof(__m128i); ++i)
+    _mm_stream_si128(static_cast<__m128i*>(to) + i, _mm_loadu_si128(static_cast<const __m128i*>(from) + i));
+}
+
+void end_copies_past_cache() { _mm_sfence(); }
+
 #else
 
 bool can_flush_cache() { return false; }
 void flush_from_cache(const void* /*memory*/, Index /*bytes*/) {}
+void copy_past_cache(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
+void end_copies_past_cache() {}
 
 #endif
 

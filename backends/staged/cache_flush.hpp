@@ -13,4 +13,9 @@ bool can_flush_cache();
 // nothing.
 void flush_from_cache(const void* memory, Index bytes);
 
+// For memory that the CPU will not read. Where it is aligned, its lines are neither fetched nor left in the
+// cache. Other threads see them after end_copies_past_cache().
+void copy_past_cache(const void* from, void* to, Index bytes);
+void end_copies_past_cache();
+
 }  // namespace xdna_gemm::staged

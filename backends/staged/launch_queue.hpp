@@ -44,6 +44,12 @@ class LaunchQueue {
 
   std::size_t size() const { return flights_.size(); }
 
+  bool reads(const SharedBuffer& buffer) const {
+    return std::ranges::any_of(flights_, [&](const Flight& flight) {
+      return flight.buffers.a == buffer || flight.buffers.b == buffer;
+    });
+  }
+
   // A job's launches come in its plan's order, with none of another's between them.
   void push(std::shared_ptr<Job> job, std::size_t launch, LaunchBuffers buffers);
 

@@ -1,8 +1,8 @@
 #include "backends/staged/launcher.hpp"
 
 #include <algorithm>
-#include <span>
-#include <tuple>
+#include <ranges>
+#include <utility>
 
 #include "src/base/fail.hpp"
 #include "src/front/operands.hpp"
@@ -65,80 +65,96 @@ void Launcher::finish(const Job& job) {
   while (!job.is_over()) queue_.finish_oldest();
 }
 
+std::shared_ptr<Kept> Launcher::keep(InputView matrix) {
+  std::erase_if(kept_, [](const std::weak_ptr<Kept>& old) { return old.expired(); });
+  const auto kept = std::make_shared<Kept>(matrix);
+  kept_.push_back(kept);
+  return kept;
+}
+
+std::vector<Kept::Update> Launcher::prepare_refresh(InputView changed) {
+  std::vector<Kept::Update> updates;
+  for (const std::weak_ptr<Kept>& known : kept_) {
+    if (const auto kept = known.lock()) kept->add_updates(changed, updates);
+  }
+  for (const Kept::Update& update : updates) {
+    while (queue_.reads(update.buffer)) queue_.finish_oldest();
+  }
+  return updates;
+}
+
+void Launcher::convert(InputView source, MatrixView<Bf16> target) {
+  const detail::Charge charge(tally_.staging);
+  host_.pack(source, target);
+}
+
+void Launcher::sync(DeviceBuffer& buffer, Range bytes) {
+  const detail::Charge charge(tally_.staging);
+  if (bytes.size() > 0) buffer.sync_to_device(bytes.begin, bytes.size());
+}
+
 // The first launch is the largest, so a lack of memory shows before any of C is written.
 void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Product& product) {
   const Plan& plan = job->plan;
-  const auto* const weights = static_cast<const ResidentWeights*>(product.packed_b);
-  const auto resident = weights != nullptr ? make_resident(*job, *weights) : nullptr;
+  const auto b_layout = plan.design.b_layout == BLayout::row ? row_major<Bf16> : col_major<Bf16>;
   StagedPart a;
   StagedPart b;
+  const auto stage_once = [&](StagedPart& latest, Shape origin, auto... what) {
+    if (latest.buffer && latest.origin == origin) return latest.buffer;
+    latest.buffer = nullptr;  // first, so that it can be taken again
+    latest = {origin, stage(what...)};
+    return latest.buffer;
+  };
   for (std::size_t i = 0; i < plan.launches.size(); ++i) {
     while (queue_.size() == max_launches_in_flight) queue_.finish_oldest();
     const Launch& launch = plan.launches[i];
-    const LaunchBytes bytes = launch_bytes(launch.problem, plan.design);
-    const auto stage = [&](StagedPart& part, Operand operand, InputView whole, Shape origin, Index size) {
-      if (part.buffer && part.origin == origin) return part.buffer;
-      part.buffer = nullptr;  // first, so that it can be taken again
-      part = {origin, take_buffer(operand, size)};
-      pack(operand, whole, *job, launch, *part.buffer);
-      return part.buffer;
-    };
     const auto [m, k, n] = launch.origin;
-    LaunchBuffers buffers{.a = stage(a, Operand::a, product.a, {m, k, 0}, bytes.a),
-                          .c = take_buffer(Operand::c, bytes.c)};
-    buffers.b =
-        resident && !resident->buffers.empty()
-            ? resident->buffers[i % resident->buffers.size()]
-            : stage(b, Operand::b, weights != nullptr ? weights->view() : product.b, {0, k, n}, bytes.b);
+    const Shape size = job->cropped(launch);
+    const Shape padded = launch.problem;
+    LaunchBuffers buffers{.a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k),
+                                          row_major<Bf16>(nullptr, padded.m, padded.k)),
+                          .c = take_buffer(Operand::c, launch_bytes(padded, plan.design).c)};
+    buffers.b = stage_once(b, {0, k, n}, Operand::b, product.b.block(k, n, size.k, size.n),
+                           b_layout(nullptr, padded.k, padded.n));
     if (job->error) return;
     queue_.push(job, i, std::move(buffers));
   }
 }
 
-std::shared_ptr<ResidentWeights::Parts> Launcher::make_resident(const Job& job,
-                                                                const ResidentWeights& weights) {
-  const Plan& plan = job.plan;
-  const std::shared_ptr<ResidentWeights::Parts> parts = weights.parts_on(job.array);
-  const auto first_row = std::span(plan.launches).first(plan.grid.n * plan.grid.k);
-  std::vector<ResidentWeights::Cut> cuts;
-  for (const Launch& launch : first_row)
-    cuts.push_back({launch.origin, {0, launch.problem.k, launch.problem.n}});
-  if (parts->cuts != cuts) {
-    *parts = {};
-    std::erase_if(residents_, [&](const auto& known) { return known.expired() || known.lock() == parts; });
-    std::vector<SharedBuffer> buffers;
-    try {
-      for (const Launch& launch : first_row)
-        buffers.push_back(driver_.allocate(Operand::b, launch_bytes(launch.problem, plan.design).b));
-    } catch (const Error&) {
-      buffers.clear();  // it is staged for each product instead
-    }
-    residents_.push_back(parts);
-    *parts = {std::move(cuts), std::move(buffers)};
-  }
-  if (parts->filled) return parts;
-  for (std::size_t i = 0; i < parts->buffers.size(); ++i) {
-    // A launch in flight must go on reading the snapshot from before a refill.
-    while (queue_.size() > 0 && parts->buffers[i].use_count() > 1) queue_.finish_oldest();
-    pack(Operand::b, weights.view(), job, first_row[i], *parts->buffers[i]);
-  }
-  parts->filled = true;
-  return parts;
+SharedBuffer Launcher::stage(Operand operand, InputView part, MatrixView<Bf16> layout) {
+  if (SharedBuffer copy = kept_copy(operand, part, layout)) return copy;
+  const Index bytes = layout.rows * layout.cols * element_bytes(operand);
+  SharedBuffer buffer = take_buffer(operand, bytes);
+  layout.data = static_cast<Bf16*>(buffer->data());
+  convert(part, layout);
+  sync(*buffer, {0, bytes});
+  return buffer;
 }
 
-void Launcher::pack(Operand operand, InputView whole, const Job& job, const Launch& launch,
-                    DeviceBuffer& buffer) {
-  const detail::Charge charge(tally_.staging);
-  const auto [origin, size, padded] = std::tuple(launch.origin, job.cropped(launch), launch.problem);
-  auto* const data = static_cast<Bf16*>(buffer.data());
-  const auto b_layout = job.plan.design.b_layout == BLayout::row ? row_major<Bf16> : col_major<Bf16>;
-  const bool is_a = operand == Operand::a;
-  const MatrixView<Bf16> target =
-      is_a ? row_major(data, padded.m, padded.k) : b_layout(data, padded.k, padded.n);
-  host_.pack(is_a ? whole.block(origin.m, origin.k, size.m, size.k)
-                  : whole.block(origin.k, origin.n, size.k, size.n),
-             target);
-  buffer.sync_to_device(0, target.rows * target.cols * element_bytes(operand));
+// Null if the part is of no kept matrix, or locked memory has no room for it.
+SharedBuffer Launcher::kept_copy(Operand operand, InputView part, MatrixView<Bf16> layout) {
+  for (const std::weak_ptr<Kept>& known : kept_) {
+    const std::shared_ptr<Kept> kept = known.lock();
+    const auto block = kept && !kept->has_given_way() ? kept->locate(part) : std::nullopt;
+    if (!block) continue;
+    Kept::Copy* copy = kept->find(operand, *block, layout);
+    if (copy == nullptr) {
+      SharedBuffer buffer;
+      try {
+        buffer = driver_.allocate(operand, layout.rows * layout.cols * element_bytes(operand));
+      } catch (const Error&) {
+        kept->give_way();
+        return nullptr;
+      }
+      layout.data = static_cast<Bf16*>(buffer->data());
+      convert(part, layout);
+      copy = &kept->add(operand, *block, layout, std::move(buffer));
+    }
+    sync(*copy->buffer, copy->unsynced);
+    copy->unsynced = {};
+    return copy->buffer;
+  }
+  return nullptr;
 }
 
 SharedBuffer Launcher::take_buffer(Operand operand, Index bytes) {
@@ -160,10 +176,10 @@ bool Launcher::make_room() {
     return true;
   }
   if (pool_.release_free()) return true;
-  if (residents_.empty()) return false;
-  if (const auto parts = residents_.back().lock()) parts->buffers.clear();
-  residents_.pop_back();
-  return true;
+  return std::ranges::any_of(kept_ | std::views::reverse, [](const std::weak_ptr<Kept>& known) {
+    const std::shared_ptr<Kept> kept = known.lock();
+    return kept && kept->give_way();
+  });
 }
 
 }  // namespace xdna_gemm::staged

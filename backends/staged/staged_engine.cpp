@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "backends/staged/launcher.hpp"
-#include "backends/staged/resident_weights.hpp"
+#include "backends/staged/snapshot.hpp"
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::staged {
@@ -34,6 +34,8 @@ class StagedEngine final : public detail::Engine {
 
   // Calls take turns, as there is one device.
   std::shared_ptr<detail::InFlight> submit(const detail::Product& product) override {
+    if (const auto* const packed = static_cast<const Snapshot*>(product.packed_b))
+      return submit({product.a, packed->view(), nullptr, product.output});
     const std::scoped_lock lock(mutex_);
     const std::size_t index = chooser_.choose(product.shape());
     const std::shared_ptr<Job> job =
@@ -57,7 +59,19 @@ class StagedEngine final : public detail::Engine {
   Counters counters() const override { return {.npu = launcher_.counters()}; }
 
   std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
-    return std::make_unique<ResidentWeights>(k, n, host_);
+    return std::make_unique<Snapshot>(k, n, *this);
+  }
+
+  std::shared_ptr<detail::KeptOperand> keep(InputView matrix) override {
+    const std::scoped_lock lock(mutex_);
+    return launcher_.keep(matrix);
+  }
+
+  void refresh(InputView changed) override {
+    std::unique_lock lock(mutex_);
+    const std::vector<Kept::Update> updates = launcher_.prepare_refresh(changed);
+    lock.unlock();
+    for (const Kept::Update& update : updates) launcher_.convert(update.source, update.target);
   }
 
   std::size_t scratch_bytes() const override {

@@ -26,6 +26,7 @@ namespace xdna_gemm {
 namespace detail {
 class Engine;
 class InFlight;
+class KeptOperand;
 class PackedOperand;
 }  // namespace detail
 
@@ -83,6 +84,24 @@ class XDNA_GEMM_API PackedMatrix {
   std::unique_ptr<detail::PackedOperand> operand_;
 };
 
+// While it lives, a matrix's memory changes only as Context::refresh() announces.
+class XDNA_GEMM_API KeptMatrix {
+ public:
+  KeptMatrix() = default;
+
+ private:
+  friend class Context;
+  std::shared_ptr<detail::KeptOperand> operand_;
+};
+
+// A C that is rounded to bf16 after the epilogue, as the next product would round it.
+struct Bf16Output {
+  Bf16Output(MatrixView<Bf16> c) : view(c) {}
+  Bf16Output(Matrix<Bf16>& c) : view(c) {}
+
+  MatrixView<Bf16> view;
+};
+
 // A product that may still be running. For one thread at a time.
 class XDNA_GEMM_API Pending {
  public:
@@ -126,6 +145,8 @@ class XDNA_GEMM_API Context {
   // an output overlaps another operand.
   void gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue = {}) const;
   void gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, const Epilogue& epilogue = {}) const;
+  void gemm(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue = {}) const;
+  void gemm(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue = {}) const;
 
   // As gemm(), but the NPU may still be at work on return. A and B are then the caller's again. C, the bias
   // and the pre-activation are the library's until wait(), except to this context's later products, which
@@ -133,6 +154,9 @@ class XDNA_GEMM_API Context {
   [[nodiscard]] Pending submit(InputView a, InputView b, MatrixView<float> c,
                                const Epilogue& epilogue = {}) const;
   [[nodiscard]] Pending submit(InputView a, const PackedMatrix& b, MatrixView<float> c,
+                               const Epilogue& epilogue = {}) const;
+  [[nodiscard]] Pending submit(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue = {}) const;
+  [[nodiscard]] Pending submit(InputView a, const PackedMatrix& b, Bf16Output c,
                                const Epilogue& epilogue = {}) const;
 
   // As a gemm() for each in turn, but all are checked before the first runs, and several are in flight at
@@ -142,6 +166,13 @@ class XDNA_GEMM_API Context {
 
   // Converts B once, for many products. They give the same bits as with B itself.
   PackedMatrix pack(InputView b) const;
+
+  // Lets the NPU keep what it converts of `matrix`, whether a product reads all of it or a block, transposed
+  // or not, as A or as B. The CPU reads it where it lies.
+  [[nodiscard]] KeptMatrix keep(InputView matrix) const;
+
+  // Converts a part of a kept matrix again, after a change. Threads may announce different parts at once.
+  void refresh(InputView changed) const;
 
   Backend backend() const;  // the one that runs, so never `automatic`
   std::string_view backend_reason() const;
@@ -164,6 +195,10 @@ class XDNA_GEMM_API Context {
   std::size_t scratch_bytes() const;
 
  private:
+  friend class detail::Engine;
+  Context(std::shared_ptr<detail::Engine> engine, std::nullptr_t /*not an option*/)
+      : engine_(std::move(engine)) {}
+
   const detail::PackedOperand* own_operand(const PackedMatrix& b) const;
 
   std::shared_ptr<detail::Engine> engine_;

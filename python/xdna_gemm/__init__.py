@@ -1,6 +1,6 @@
 """Matrix multiplication as AMD's Ryzen AI NPUs do it. For whole models, import xdna_gemm.torch."""
 
-from ._context import Context, Counters, PackedMatrix, SideCounters
+from ._context import Context, Counters, KeptMatrix, PackedMatrix, SideCounters
 from ._errors import Error, ErrorCode
 from ._matmul import Pending, matmul, matmul_batch, submit
 from ._native import cpu_targets, xrt_status, xrt_version
@@ -13,6 +13,7 @@ __all__ = [
     "Design",
     "Error",
     "ErrorCode",
+    "KeptMatrix",
     "Launch",
     "PackedMatrix",
     "Pending",

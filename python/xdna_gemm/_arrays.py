@@ -51,16 +51,18 @@ def readable(name: str, array: Array) -> object:
     return matrix.view(np.uint16) if matrix.itemsize == 2 else matrix
 
 
-def unversioned(name: str, array: Array) -> object:
+def unversioned(name: str, array: Array, dtypes: tuple[str, ...] = ("float32",)) -> object:
     """As the extension takes an output, for one that it will only read."""
-    matrix = _checked(name, array, 2, ("float32",))
-    if not _is_tensor(matrix) and not (matrix.flags.writeable and matrix.flags.aligned):
+    matrix = _checked(name, array, 2, dtypes)
+    if _is_tensor(matrix):
+        return matrix
+    if not (matrix.flags.writeable and matrix.flags.aligned):
         raise Error(f"{name} is read-only or unaligned: give a copy of it")
-    return matrix
+    return matrix.view(np.uint16) if matrix.itemsize == 2 else matrix
 
 
-def writable(name: str, array: Array) -> object:
-    matrix = unversioned(name, array)
+def writable(name: str, array: Array, dtypes: tuple[str, ...] = ("float32",)) -> object:
+    matrix = unversioned(name, array, dtypes)
     if _is_tensor(matrix):
         sys.modules["torch"].autograd.graph.increment_version(matrix)  # as any in-place operation does
     return matrix

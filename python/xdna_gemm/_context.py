@@ -108,8 +108,25 @@ class Context:
         """Converts B once, for many products. They give the same bits as with B itself."""
         return PackedMatrix(self, self._native.pack(_arrays.readable("B", b)))
 
+    def keep(self, matrix: Array) -> KeptMatrix:
+        """Lets the NPU keep what it converts of `matrix`, or of any block or transpose of it."""
+        memory = _arrays.readable("the kept matrix", matrix)
+        return KeptMatrix(self._native.keep(memory), memory)
+
+    def refresh(self, changed: Array) -> None:
+        """Converts a part of a kept matrix again, after a change."""
+        self._native.refresh(_arrays.readable("the changed matrix", changed))
+
     def __repr__(self) -> str:
         return f"Context({self.backend!r}, design={self.design}, threads={self.threads})"
+
+
+class KeptMatrix:
+    """From Context.keep. While it lives, the matrix may change only as Context.refresh announces."""
+
+    def __init__(self, native: _native.KeptMatrix, memory: object) -> None:
+        self._native = native
+        self._memory = memory  # so that no other matrix can take its address
 
 
 class PackedMatrix:

@@ -60,7 +60,7 @@ def matmul(
 ) -> Any:
     """out = activation(alpha a b + beta out + bias), with a and b rounded as the context's design says.
 
-    The result holds float32. Without `out` it is a new array of the same kind as `a`.
+    `out` may hold float32 or bfloat16. Without it the result is a new float32 array of the same kind as `a`.
     """
     call = _prepare(
         a,
@@ -176,7 +176,7 @@ def _prepare(
         out = _arrays.new_result(a, a.shape[0], b.shape[1])
     touch = _arrays.writable if activation != "gelu_backward" else _arrays.unversioned
     to = _native.Destination(
-        _arrays.writable("out", out),
+        _arrays.writable("out", out, ("float32", "bfloat16")),
         alpha,
         beta,
         None if bias is None else _arrays.bias_values(bias, b.shape[1]),

@@ -22,9 +22,9 @@ void finish_without_product(Output output, CpuTarget target) {
   static constexpr std::array<float, 1024> zeros{};
   output.epilogue.alpha = 1;  // an infinite alpha times no terms is still nothing
   const Finish finish = finish_for(target);
-  for (Index col = 0; col < output.c.cols; col += std::ssize(zeros)) {
-    const Index width = std::min(std::ssize(zeros), output.c.cols - col);
-    finish({zeros.data(), output.c.rows, width, 0, 1}, 0, col, output);
+  for (Index col = 0; col < output.c.cols(); col += std::ssize(zeros)) {
+    const Index width = std::min(std::ssize(zeros), output.c.cols() - col);
+    finish({zeros.data(), output.c.rows(), width, 0, 1}, 0, col, output);
   }
 }
 
@@ -34,14 +34,14 @@ bool has_terms(const detail::Product& product) {
 
 void check_product(const detail::Product& product) {
   const InputView a = product.a;
-  const MatrixView<float> c = product.output.c;
+  const InputView c = product.output.c;
   const Index b_rows = product.packed_b != nullptr ? product.packed_b->rows : product.b.rows();
   const Index b_cols = product.packed_b != nullptr ? product.packed_b->cols : product.b.cols();
-  if (a.cols() != b_rows || c.rows != a.rows() || c.cols != b_cols) {
+  if (a.cols() != b_rows || c.rows() != a.rows() || c.cols() != b_cols) {
     fail(ErrorCode::invalid_argument,
          "cannot multiply A ({}x{}) by B ({}x{}) into C ({}x{}): they must be MxK, KxN and MxN; "
          "is a transposed() missing?",
-         a.rows(), a.cols(), b_rows, b_cols, c.rows, c.cols);
+         a.rows(), a.cols(), b_rows, b_cols, c.rows(), c.cols());
   }
   check_outputs(product.output);
   if (!has_terms(product)) return;
@@ -172,6 +172,14 @@ void Context::gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, cons
   run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_complete);
 }
 
+void Context::gemm(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) const {
+  run(*engine_, {a, b, nullptr, {c.view, epilogue}}, Return::when_complete);
+}
+
+void Context::gemm(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue) const {
+  run(*engine_, {a, {}, own_operand(b), {c.view, epilogue}}, Return::when_complete);
+}
+
 Pending Context::submit(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
   return {engine_, run(*engine_, {a, b, nullptr, {c, epilogue}}, Return::when_submitted)};
 }
@@ -179,6 +187,14 @@ Pending Context::submit(InputView a, InputView b, MatrixView<float> c, const Epi
 Pending Context::submit(InputView a, const PackedMatrix& b, MatrixView<float> c,
                         const Epilogue& epilogue) const {
   return {engine_, run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_submitted)};
+}
+
+Pending Context::submit(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) const {
+  return {engine_, run(*engine_, {a, b, nullptr, {c.view, epilogue}}, Return::when_submitted)};
+}
+
+Pending Context::submit(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue) const {
+  return {engine_, run(*engine_, {a, {}, own_operand(b), {c.view, epilogue}}, Return::when_submitted)};
 }
 
 void Context::gemm_batch(std::span<const BatchItem> items) const {
@@ -201,9 +217,35 @@ PackedMatrix Context::pack(InputView b) const {
   check_input("B", b);
   PackedMatrix packed;
   packed.engine_ = engine_;
-  packed.operand_ = engine_->make_packed(b.rows(), b.cols());
+  {
+    const ForkGuard whole;
+    packed.operand_ = engine_->make_packed(b.rows(), b.cols());
+  }
   packed.refill(b);
   return packed;
+}
+
+KeptMatrix Context::keep(InputView matrix) const {
+  check_input("the kept matrix", matrix);
+  const ForkGuard whole;
+  KeptMatrix kept;
+  if (matrix.empty()) return kept;
+  // Its buffers must go before their driver does, so it holds the engine too.
+  struct Owner {
+    std::shared_ptr<detail::Engine> engine;
+    std::shared_ptr<detail::KeptOperand> operand;
+  };
+  const auto owner = std::make_shared<Owner>(Owner{engine_, engine_->keep(matrix)});
+  kept.operand_ = {owner, owner->operand.get()};
+  return kept;
+}
+
+void Context::refresh(InputView changed) const {
+  check_input("the changed matrix", changed);
+  const ForkGuard whole;
+  const DefaultFloatEnvironment environment;
+  engine_->clear_way_for({.b = changed});
+  engine_->refresh(changed);
 }
 
 Backend Context::backend() const { return engine_->settings.backend; }

@@ -23,6 +23,12 @@ class PackedOperand {
   const Index cols;
 };
 
+// What a backend has converted of a caller's matrix.
+class KeptOperand {
+ public:
+  virtual ~KeptOperand() = default;
+};
+
 // M, K and N are at least 1.
 struct Product {
   InputView a;
@@ -30,7 +36,7 @@ struct Product {
   const PackedOperand* packed_b = nullptr;
   Output output;
 
-  Shape shape() const { return {a.rows(), a.cols(), output.c.cols}; }
+  Shape shape() const { return {a.rows(), a.cols(), output.c.cols()}; }
 };
 
 // A product that an engine has begun, and finishes in wait() at the latest.
@@ -44,6 +50,9 @@ class Engine {
  public:
   explicit Engine(Settings resolved) : settings(std::move(resolved)) {}
   virtual ~Engine() = default;
+
+  // For an engine that no options give, such as one over a benchmark's driver.
+  static Context as_context(std::shared_ptr<Engine> engine) { return {std::move(engine), nullptr}; }
 
   virtual void multiply(const Product& product) = 0;
 
@@ -63,6 +72,8 @@ class Engine {
   virtual void keep_share_choices(std::span<const ShareChoice> /*choices*/) {}
 
   virtual std::unique_ptr<PackedOperand> make_packed(Index k, Index n) = 0;
+  virtual std::shared_ptr<KeptOperand> keep(InputView /*matrix*/) { return nullptr; }
+  virtual void refresh(InputView /*changed*/) {}
   virtual std::size_t scratch_bytes() const = 0;
   virtual std::vector<FamilyUse> families_used() const { return {}; }
 

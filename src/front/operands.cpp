@@ -108,22 +108,22 @@ void check_output(std::string_view name, InputView view) {
 }
 
 void check_outputs(const Output& output) {
-  const MatrixView<float> c = output.c;
+  const InputView c = output.c;
   const MatrixView<float> kept = output.epilogue.pre_activation;
   check_output("C", c);
   const bool reads_kept = output.epilogue.activation == Activation::gelu_backward && !c.empty();
   if (output.keeps_pre_activation() || !kept.empty() || reads_kept) {
-    if (kept.rows != c.rows || kept.cols != c.cols) {
+    if (kept.rows != c.rows() || kept.cols != c.cols()) {
       fail(ErrorCode::invalid_argument, "pre_activation is {}x{} but must be the size of C, {}x{}", kept.rows,
-           kept.cols, c.rows, c.cols);
+           kept.cols, c.rows(), c.cols());
     }
     check_output("pre_activation", kept);
     check_apart("C", c, "pre_activation", kept);
   }
   const InputView bias = output.bias();
-  if (!bias.empty() && bias.cols() != c.cols) {
+  if (!bias.empty() && bias.cols() != c.cols()) {
     fail(ErrorCode::invalid_argument, "the bias has {} values but needs one for each of C's {} columns",
-         bias.cols(), c.cols);
+         bias.cols(), c.cols());
   }
   check_apart(output, "the bias", bias);
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "src/front/epilogue-inl.hpp"
+#include "src/pack/convert-inl.hpp"
 #include "src/simd/dispatch.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -93,10 +94,7 @@ void finish_rows(MatrixView<const float> sums, Index first_row, Index first_col,
   }
 }
 
-}  // namespace
-
-void finish(MatrixView<const float> sums, Index row, Index col, const Output& output) {
-  if (sums.empty()) return;
+void finish_f32(MatrixView<const float> sums, Index row, Index col, const Output& output) {
   switch (output.epilogue.activation) {
     case Activation::none:
       return finish_rows<Activation::none>(sums, row, col, output);
@@ -109,6 +107,36 @@ void finish(MatrixView<const float> sums, Index row, Index col, const Output& ou
     case Activation::gelu_backward:
       return finish_rows<Activation::gelu_backward>(sums, row, col, output);
   }
+}
+
+void round_row(const float* from, MatrixView<Bf16> to) {
+  Index col = 0;
+  for (; to.col_stride == 1 && col + 2 * lanes <= to.cols; col += 2 * lanes)
+    hn::StoreU(hn::BitCast(halves_tag, Bf16Pairs::along_depth(from + col)), halves_tag, &to(0, col).bits);
+  for (; col < to.cols; ++col) to(0, col) = to_bf16(from[col]);
+}
+
+// A piece of a row at a time, through f32 values that stay in the L1 cache.
+void finish_bf16(MatrixView<const float> sums, Index first_row, Index first_col, const Output& output) {
+  constexpr Index piece = 1024;
+  HWY_ALIGN float wide[piece];
+  for (Index row = 0; row < sums.rows; ++row) {
+    for (Index col = 0; col < sums.cols; col += piece) {
+      const Index width = std::min(piece, sums.cols - col);
+      const Output part = output.block(first_row + row, first_col + col, 1, width);
+      const MatrixView<Bf16> narrow = part.c.as<Bf16>();
+      for (Index i = 0; part.epilogue.beta != 0 && i < width; ++i) wide[i] = to_float(narrow(0, i));
+      finish_f32(sums.block(row, col, 1, width), 0, 0, {row_major(wide, 1, width), part.epilogue});
+      round_row(wide, narrow);
+    }
+  }
+}
+
+}  // namespace
+
+void finish(MatrixView<const float> sums, Index row, Index col, const Output& output) {
+  if (sums.empty()) return;
+  (output.c.type() == ElementType::f32 ? finish_f32 : finish_bf16)(sums, row, col, output);
 }
 
 }  // namespace xdna_gemm::HWY_NAMESPACE

@@ -6,6 +6,28 @@
 
 namespace xdna_gemm {
 
+// A writable view of f32 or bf16 elements.
+class OutputView : public InputView {
+ public:
+  OutputView() = default;
+  OutputView(MatrixView<float> view) : InputView(view) {}
+  OutputView(MatrixView<Bf16> view) : InputView(view) {}
+
+  // T is the type that it holds.
+  template <class T>
+  MatrixView<T> as() const {
+    return {static_cast<T*>(const_cast<void*>(data())), rows(), cols(), row_stride(), col_stride()};
+  }
+
+  OutputView transposed() const { return OutputView(InputView::transposed()); }
+  OutputView block(Index row, Index col, Index height, Index width) const {
+    return OutputView(InputView::block(row, col, height, width));
+  }
+
+ private:
+  explicit OutputView(InputView view) : InputView(view) {}
+};
+
 // The linear part of the epilogue from some element of C on, as plain values for an inner loop.
 struct OutputCorner {
   float* c = nullptr;
@@ -18,26 +40,27 @@ struct OutputCorner {
 };
 
 struct Output {
-  MatrixView<float> c;
+  OutputView c;
   Epilogue epilogue;
 
   bool keeps_pre_activation() const { return epilogue.pre_activation.data != nullptr; }
   bool is_linear() const { return epilogue.activation == Activation::none && !keeps_pre_activation(); }
 
-  Output columns(Index first, Index count) const {
-    Output part{c.block(0, first, c.rows, count), epilogue};
-    if (!epilogue.bias.empty()) part.epilogue.bias = epilogue.bias.subspan(first, count);
+  Output block(Index row, Index col, Index height, Index width) const {
+    Output part{c.block(row, col, height, width), epilogue};
+    if (!epilogue.bias.empty()) part.epilogue.bias = epilogue.bias.subspan(col, width);
     if (keeps_pre_activation())
-      part.epilogue.pre_activation = epilogue.pre_activation.block(0, first, c.rows, count);
+      part.epilogue.pre_activation = epilogue.pre_activation.block(row, col, height, width);
     return part;
   }
 
   InputView bias() const { return row_major(epilogue.bias.data(), 1, std::ssize(epilogue.bias)); }
 
+  // Of an f32 C.
   OutputCorner corner(Index row, Index col) const {
     const float* const bias = epilogue.bias.empty() ? nullptr : &epilogue.bias[col];
-    return {&c(row, col),   c.row_stride,  c.col_stride,      bias,
-            epilogue.alpha, epilogue.beta, epilogue.beta != 0};
+    return {&c.as<float>()(row, col), c.row_stride(), c.col_stride(),    bias,
+            epilogue.alpha,           epilogue.beta,  epilogue.beta != 0};
   }
 };
 

@@ -32,6 +32,7 @@ struct Range {
   Index end = 0;
 
   Index size() const { return end - begin; }
+  friend bool operator==(const Range&, const Range&) = default;
 
   // One of `parts` near-equal pieces, cut at multiples of `grain` from the beginning.
   Range part(Index index, Index parts, Index grain = 1) const {

@@ -43,7 +43,7 @@ TEST_CASE("LayerNorm's error stays flat up to 16384 columns and with a mean far 
 
 TEST_CASE("AdamW follows its formula") {
   Random random(2);
-  constexpr Index count = 70001;  // more than one chunk, and a ragged end
+  constexpr Index count = 7001;  // with a ragged end
   Matrix<float> weights = gaussian(random, 1, count);
   std::vector<float> first(count);
   std::vector<float> second(count);
@@ -54,7 +54,7 @@ TEST_CASE("AdamW follows its formula") {
     const Matrix<float> gradients = gaussian(random, 1, count);
     const AdamWStep step{
         .number = number, .learning_rate = 0.1, .epsilon = 1e-3, .weight_decay = 0.2, .gradient_scale = 0.5};
-    CHECK(adamw_update(weights.values(), gradients.values(), first, second, step, 2));
+    CHECK(adamw_update(weights.values(), gradients.values(), first, second, step));
     Index wrong = 0;
     for (Index i = 0; i < count; ++i) {
       const double g = 0.5 * gradients(0, i);
@@ -79,7 +79,7 @@ TEST_CASE("AdamW reports a gradient that ruins a weight or a moment") {
     std::vector<float> first(21);
     std::vector<float> second(21);
     gradients.back() = gradient;
-    CHECK_FALSE(adamw_update(weights, gradients, first, second, {}, 1));
+    CHECK_FALSE(adamw_update(weights, gradients, first, second, {}));
   }
 }
 

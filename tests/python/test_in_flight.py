@@ -39,3 +39,21 @@ def test_a_batch_is_its_products(shared_b):
     assert torch.equal(result, (a @ b).relu())
     with pytest.raises(Error, match="a stack of 6"):
         matmul_batch(a, torch.zeros(5, 7, 3))
+
+
+def test_a_kept_matrix_follows_its_refreshes():
+    context = Context("sim")
+    a, b = np.ones((1, 2), np.float32), np.zeros((2, 2), np.float32)
+    kept = context.keep(b)
+    matmul(a, b, context=context)
+    b += 1
+    context.refresh(b[:1])
+    assert matmul(a, b, context=context).tolist() == [[1, 1]]
+    del kept
+    assert matmul(a, b, context=context).tolist() == [[2, 2]]
+
+
+def test_a_bfloat16_result_is_the_float32_one_rounded():
+    a, b = torch.randn(5, 40), torch.randn(40, 70)
+    out = matmul(a, b, out=torch.empty(5, 70, dtype=torch.bfloat16))
+    assert torch.equal(out, matmul(a, b).bfloat16())

@@ -15,7 +15,7 @@ TEST_CASE("submitted and shared and batched products equal their blocking parts"
   for (const Backend backend : {Backend::exact, Backend::sim}) {
     for (const auto& [share, columns] : shares) {
       const Context context({.backend = backend, .design = narrow_blocks, .npu_share = share});
-      CHECK_MESSAGE(RandomProgram(context, 40, columns, random).run(24) == 0, to_string(backend), " ",
+      CHECK_MESSAGE(RandomProgram(context, 40, columns, random).run(40) == 0, to_string(backend), " ",
                     columns);
     }
   }
@@ -60,6 +60,53 @@ TEST_CASE("counters give each side its own work and a dropped handle still finis
         std::tuple(1, 2.0 * 64 * 64 * 48, 1, 2.0 * 64 * 64 * 16));
   CHECK(std::min({cpu.computing_seconds, npu.staging_seconds, npu.waiting_seconds, npu.finishing_seconds}) >
         0);
+}
+
+TEST_CASE("a kept matrix is converted once and again only where it is refreshed") {
+  const Context context({.backend = Backend::sim, .design = narrow_blocks});
+  Matrix<float> a(1, 2);
+  a(0, 0) = 1;
+  Matrix<float> b(2, 2);
+  Matrix<float> c(1, 2);
+  const auto product = [&] {
+    context.gemm(a, b, c);
+    return std::pair(c(0, 0), c(0, 1));
+  };
+  KeptMatrix kept = context.keep(b.transposed());
+  product();
+  b(0, 0) = b(0, 1) = 5;
+  CHECK(product() == std::pair(0.0F, 0.0F));
+  context.refresh(b.view().block(0, 1, 2, 1));
+  CHECK(product() == std::pair(0.0F, 5.0F));
+  kept = {};
+  CHECK(product() == std::pair(5.0F, 5.0F));
+}
+
+TEST_CASE("a bf16 result is the f32 result rounded") {
+  Random random(4);
+  const Matrix<float> a = gaussian(random, 13, 9);
+  const Matrix<float> b = gaussian(random, 9, 1100);
+  const Matrix<float> bias = gaussian(random, 1, 1100);
+  const Matrix<float> before = reference_bf16(gaussian(random, 13, 1100));
+  const Epilogue epilogue{.beta = 2, .bias = bias.values(), .activation = Activation::silu};
+  for (const Context& context : {Context(), Context({.backend = Backend::exact}),
+                                 Context({.backend = Backend::sim, .npu_share = 0.5})}) {
+    Matrix<float> wide = before;
+    context.gemm(a, b, wide, epilogue);
+    for (const Layout layout : layouts) {
+      const Strided<Bf16> narrow(before, layout);
+      if (layout == Layout::cols) {
+        context.submit(a, context.pack(b), narrow.view(), epilogue).wait();
+      } else {
+        context.gemm(a, b, narrow.view(), epilogue);
+      }
+      Matrix<float> widened(13, 1100);
+      for (Index i = 0; i < std::ssize(widened.values()); ++i)
+        widened.values()[i] = to_float(narrow.view()(i / 1100, i % 1100));
+      CHECK(count_differences(widened, reference_bf16(wide)) == 0);
+      CHECK(narrow.gaps_are_untouched());
+    }
+  }
 }
 
 TEST_CASE("a share that makes no sense is refused") {

@@ -1,5 +1,5 @@
-// A seeded sequence of submitted, batched and packed products, some of which read or add to earlier results,
-// held against blocking calls on `exact` and `cpu`.
+// A seeded sequence of submitted, batched, packed and kept products, some of which read or add to earlier
+// results, held against blocking calls on `exact` and `cpu`.
 #pragma once
 
 #include <doctest/doctest.h>
@@ -25,12 +25,15 @@ class RandomProgram {
     std::vector<Pending> in_flight;
     Matrix<float> weights = gaussian(random_, size_, size_);
     PackedMatrix packed = context_.pack(weights);
+    // Its blocks serve as either operand, and either way round.
+    Matrix<float> parent = gaussian(random_, size_ + 1, size_ + 3);
+    const KeptMatrix kept = context_.keep(parent);
     for (int step = 0; step < steps; ++step) {
       const Index to = uniform(random_, 0, 4);
       const Index from = (to + uniform(random_, 1, 4)) % 5;
       const Epilogue epilogue{.alpha = 0.0625, .beta = 0.5, .bias = bias_.values()};
       Matrix<float> fresh = gaussian(random_, size_, size_);
-      const Index kind = uniform(random_, 0, 7);
+      const Index kind = uniform(random_, 0, 11);
       if (kind == 0) {
         in_flight.push_back(context_.submit(results_[from], fresh, results_[to], epilogue));
         expect(expected_[from], fresh, to, epilogue);
@@ -43,6 +46,13 @@ class RandomProgram {
         if (kind == 2) packed.refill(weights = gaussian(random_, size_, size_));
         in_flight.push_back(context_.submit(fresh, packed, results_[to], epilogue));
         expect(fresh, weights, to, epilogue);
+      } else if (kind >= 7) {
+        if (kind >= 9) change_some_of(parent);
+        const InputView block = parent.view().block(uniform(random_, 0, 1), 2, size_, size_);
+        const InputView b = kind % 2 == 0 ? block : block.transposed();
+        const InputView a = kind == 7 ? block : InputView(fresh);
+        in_flight.push_back(context_.submit(a, b, results_[to], epilogue));
+        expect(a, b, to, epilogue);
       } else {
         in_flight.push_back(context_.submit(fresh.transposed(), weights, results_[to], epilogue));
         expect(fresh.transposed(), weights, to, epilogue);
@@ -58,6 +68,15 @@ class RandomProgram {
   }
 
  private:
+  void change_some_of(Matrix<float>& kept) {
+    const Index height = uniform(random_, 1, size_);
+    const Index width = uniform(random_, 1, size_);
+    const MatrixView<float> part = kept.view().block(uniform(random_, 0, kept.rows() - height),
+                                                     uniform(random_, 0, kept.cols() - width), height, width);
+    for (Index i = 0; i < height * width; ++i) part(i / width, i % width) += 1;
+    context_.refresh(part);
+  }
+
   void expect(InputView a, InputView b, Index to, Epilogue epilogue) {
     const std::span bias = epilogue.bias;
     for (const auto& [side, first, count] : {std::tuple(&exact_, Index{0}, npu_columns_),

@@ -20,7 +20,7 @@ TEST_CASE("each fault among several products in flight costs no bit") {
       const Context npu({.backend = Backend::xrt, .manifest = bundle.path(), .npu_share = share});
       const Index failed_before = machine->failed_runs;
       machine.fail_after(uniform(random, 2, 8), failure);
-      CHECK(RandomProgram(npu, side, columns, random).run(12) == 0);
+      CHECK(RandomProgram(npu, side, columns, random).run(20) == 0);
       CHECK(machine->failed_runs == failed_before + 1);
     }
   }

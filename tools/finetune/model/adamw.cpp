@@ -1,6 +1,5 @@
 #include "model/adamw.hpp"
 
-#include <atomic>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -22,7 +21,7 @@ std::span<T> chunk(std::span<T> values, Index index) {
 }  // namespace
 
 bool adamw_update(std::span<float> weights, std::span<const float> gradients, std::span<float> first_moments,
-                  std::span<float> second_moments, const AdamWStep& step, int threads) {
+                  std::span<float> second_moments, const AdamWStep& step) {
   const rows::AdamWFactors factors{
       .gradient_scale = static_cast<float>(step.gradient_scale),
       .first_rate = static_cast<float>(1 - step.beta1),
@@ -31,14 +30,7 @@ bool adamw_update(std::span<float> weights, std::span<const float> gradients, st
       .step_size = static_cast<float>(step.learning_rate / (1 - std::pow(step.beta1, step.number))),
       .deviation_scale = static_cast<float>(1 / std::sqrt(1 - std::pow(step.beta2, step.number))),
       .epsilon = static_cast<float>(step.epsilon)};
-  std::atomic<bool> finite = true;
-  parallel_for(xdna_gemm::ceil_div(std::ssize(weights), chunk_size), threads, [&](Index i) {
-    if (!rows::adamw(factors, chunk(gradients, i), chunk(weights, i), chunk(first_moments, i),
-                     chunk(second_moments, i))) {
-      finite = false;
-    }
-  });
-  return finite;
+  return rows::adamw(factors, gradients, weights, first_moments, second_moments);
 }
 
 double l2_norm(std::span<const float> values, int threads) {

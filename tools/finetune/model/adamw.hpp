@@ -21,7 +21,7 @@ struct AdamWStep {
 // worthless.
 [[nodiscard]] bool adamw_update(std::span<float> weights, std::span<const float> gradients,
                                 std::span<float> first_moments, std::span<float> second_moments,
-                                const AdamWStep& step, int threads);
+                                const AdamWStep& step);
 
 double l2_norm(std::span<const float> values, int threads);
 

@@ -9,9 +9,10 @@ namespace {
 struct Carver {
   float* next;
   std::vector<NamedTensor>& tensors;
+  std::vector<MatrixView<float>>& matrices;
 
   MatrixView<float> take(Index rows, Index cols) {
-    return xdna_gemm::row_major(std::exchange(next, next + rows * cols), rows, cols);
+    return matrices.emplace_back(xdna_gemm::row_major(std::exchange(next, next + rows * cols), rows, cols));
   }
 
   MatrixView<float> embedding(const std::string& name, Index rows, Index padded_rows, Index cols) {
@@ -48,7 +49,7 @@ Index Parameters::count(const Config& config) {
 Parameters::Parameters(const Config& config) : config_(config), size_(count(config)) {
   std::fill_n(values_.reserve<float>(count(config)), size_, 0.0F);
   const Index c = config.channels;
-  Carver carver{values_.data<float>(), tensors_};
+  Carver carver{values_.data<float>(), tensors_, matrices_};
   token_embedding = carver.embedding("wte", config.vocabulary, config.padded_vocabulary(), c);
   position_embedding = carver.embedding("wpe", config.positions, config.positions, c);
   for (Index layer = 0; layer < config.layers; ++layer) {

@@ -49,6 +49,9 @@ class Parameters {
   const Config& config() const { return config_; }
   const std::vector<NamedTensor>& tensors() const { return tensors_; }
 
+  // As they lie in values(), end to end. A vector is one row.
+  const std::vector<MatrixView<float>>& matrices() const { return matrices_; }
+
   // Every tensor, and padding that stays zero.
   std::span<float> values() { return {values_.data<float>(), size_}; }
   std::span<const float> values() const { return {values_.data<float>(), size_}; }
@@ -63,6 +66,7 @@ class Parameters {
   std::size_t size_;
   xdna_gemm::Buffer values_;
   std::vector<NamedTensor> tensors_;
+  std::vector<MatrixView<float>> matrices_;
 };
 
 }  // namespace gpt2

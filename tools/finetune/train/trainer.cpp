@@ -1,9 +1,10 @@
 #include "train/trainer.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
-#include "model/adamw.hpp"
+#include "model/loops.hpp"
 #include "train/memory.hpp"
 #include "train/stopwatch.hpp"
 
@@ -14,9 +15,16 @@ Trainer::Trainer(TrainingState& state, Batches& batches, const Settings& setting
     : state_(state),
       batches_(batches),
       settings_(settings),
-      threads_(context.threads()),
+      context_(context),
       model_(state.weights, context),
-      gradients_(state.weights.config()) {}
+      gradients_(state.weights.config()) {
+  for (const MatrixView<float>& matrix : state.weights.matrices()) {
+    if (matrix.rows > 1) kept_.push_back(context.keep(matrix));
+    constexpr Index band_rows = 64;  // transposed, they fill whole cache lines of bf16
+    for (Index row = 0; row < matrix.rows; row += band_rows)
+      bands_.push_back(matrix.block(row, 0, std::min(band_rows, matrix.rows - row), matrix.cols));
+  }
+}
 
 double Trainer::memory_bytes(const Config& config, const Settings& settings) {
   return 4 * parameter_bytes(config) +
@@ -48,16 +56,31 @@ StepRecord Trainer::update() {
     if (settings_.clip) {
       constexpr double epsilon = 1e-6;  // as in PyTorch's clip_grad_norm_
       step.gradient_scale =
-          std::min(1.0, *settings_.clip / (l2_norm(gradients_.values(), threads_) + epsilon));
+          std::min(1.0, *settings_.clip / (l2_norm(gradients_.values(), context_.threads()) + epsilon));
     }
-    finite = adamw_update(state_.weights.values(), gradients_.values(), state_.first_moments.values(),
-                          state_.second_moments.values(), step, threads_);
+    finite = update_weights(step);
   });
   if (!finite) throw Diverged(fmt::format("step {} left weights that are not finite", number));
   state_.data_position += settings_.accumulate * settings_.batch;
   return state_.history.emplace_back(
       StepRecord{static_cast<float>(loss_), static_cast<float>(step.learning_rate),
                  static_cast<float>(gradient_milliseconds_ + watch.milliseconds())});
+}
+
+// The NPU's copies of a band are made while it is in the cache.
+bool Trainer::update_weights(const AdamWStep& step) {
+  std::atomic<bool> finite = true;
+  parallel_for(std::ssize(bands_), context_.threads(), [&](Index i) {
+    const MatrixView<float> band = bands_[i];
+    const auto of = [&](Parameters& all) {
+      return all.values().subspan(band.data - state_.weights.values().data(), band.rows * band.cols);
+    };
+    if (!adamw_update(of(state_.weights), of(gradients_), of(state_.first_moments), of(state_.second_moments),
+                      step))
+      finite = false;
+    context_.refresh(band);
+  });
+  return finite;
 }
 
 void Trainer::check_loss(double loss) const {

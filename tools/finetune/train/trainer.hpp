@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "model/adamw.hpp"
 #include "model/model.hpp"
 #include "train/batches.hpp"
 
@@ -55,10 +56,14 @@ class Trainer {
   Model& model() { return model_; }
 
  private:
+  bool update_weights(const AdamWStep& step);
+
   TrainingState& state_;
   Batches& batches_;
   Settings settings_;
-  int threads_;
+  xdna_gemm::Context context_;
+  std::vector<xdna_gemm::KeptMatrix> kept_;
+  std::vector<MatrixView<float>> bands_;  // of the weights
   Model model_;
   Parameters gradients_;
   double loss_ = 0;
