@@ -2,9 +2,9 @@
 
 # For `make finetune`. MODEL is a name on the Hugging Face hub.
 MODEL = openai-community/gpt2
-DATA = examples/gpt2/lighthouse.txt
+DATA =
 OUT = finetuned
-STEPS = 20
+STEPS =
 PROMPT =
 # These reach the shell through the environment, unexpanded, so that quotes and dollars stay text.
 override export DATA := $(value DATA)
@@ -52,16 +52,17 @@ TOOLCHAIN += .conda-neon-ready
 endif
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-# Name your own client, interpreter or copy of GPT-2, and make installs none.
+# Name your own client, interpreter or copy of a model, and make installs none.
 HF ?= .conda-hub/bin/hf
 PEERS_PYTHON ?= .conda-peers/bin/python
 XDNA_GEMM_GPT2 ?= models/openai-community/gpt2
+XDNA_GEMM_SMOLLM ?= models/HuggingFaceTB/SmolLM2-135M-Instruct
 MODEL_FILES := config.json generation_config.json model.safetensors model.safetensors.index.json \
   model-*.safetensors tokenizer.json tokenizer_config.json vocab.json merges.txt added_tokens.json \
-  special_tokens_map.json
+  special_tokens_map.json chat_template.jinja
 
 PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
-         $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2)))
+         $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2) $(XDNA_GEMM_SMOLLM)))
 
 .PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers test-compiler fuzz python-module
 .PHONY: build configure install bench bench-pytorch clean
@@ -69,10 +70,18 @@ PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
 run: build
 	$(BUILD_DIR)/bin/xdna-gemm validate
 
+# GPT-2 is tuned whole, and any other model with LoRA. An option in FINETUNE_FLAGS replaces its default.
+default = $(if $(filter $(foreach name,$(1),$(name) $(name)=%),$(FINETUNE_FLAGS)),,$(firstword $(1)) $(2))
+IS_GPT2 = $(shell grep -l '"model_type": *"gpt2"' models/$(MODEL)/config.json)
+GPT2_DEFAULTS = $(call default,--steps --epochs,$(or $(STEPS),20))
+LORA_DEFAULTS = $(if $(STEPS),--steps $(STEPS),$(call default,--epochs --steps,3)) $(call default,--lora-rank --adapter,8) \
+  $(call default,--lr,5e-4) $(call default,--warmup,3) $(call default,--decay,cosine) $(call default,--clip,1)
+
 finetune: build models/$(MODEL)/.fetched
-	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --data "$$DATA" --out "$$OUT" \
-	  --steps $(STEPS) --sample-tokens 60 --prompt "$$PROMPT" \
-	  $(if $(filter --npu-share% --backend%,$(FINETUNE_FLAGS)),,--npu-share auto) $(FINETUNE_FLAGS)
+	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --out "$$OUT" --prompt "$$PROMPT" \
+	  --data "$${DATA:-examples/$(if $(IS_GPT2),gpt2/lighthouse.txt,chat/keeper.jsonl)}" \
+	  $(if $(IS_GPT2),$(GPT2_DEFAULTS),$(LORA_DEFAULTS)) $(call default,--sample-tokens,60) \
+	  $(call default,--npu-share --backend,auto) $(FINETUNE_FLAGS)
 
 COMPILER := $(if $(filter .conda-compiler/%,$(COMPILER_PYTHON)),.conda-compiler-ready)
 RUN_WITH_COMPILER = PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" "$(COMPILER_PYTHON)"
@@ -104,9 +113,9 @@ test-neon:
 	env ctest --preset neon-without-bf16 --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 test-peers: python-module
-	env cmake --build $(BUILD_DIR) --target gpt2-pass
+	env cmake --build $(BUILD_DIR) --target model-pass
 	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) XDNA_GEMM_GPT2="$(XDNA_GEMM_GPT2)" \
-	  "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
+	  XDNA_GEMM_SMOLLM="$(XDNA_GEMM_SMOLLM)" "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
 
 test-compiler: build $(COMPILER)
 	env cmake --build $(BUILD_DIR) --target check-stream

@@ -14,6 +14,7 @@ dependencies:
   - fmt >=9
   - mbedtls 3.6.*
   - pcre2 >=10.40
+  - libutf8proc >=2.8
   # For bench/ alone.
   - benchmark >=1.7
   - onednn >=3.3 *omp*

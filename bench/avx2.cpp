@@ -1,6 +1,6 @@
 // A GPT-2 step's GEMMs on the AVX2 target, which Ryzen CPUs before Zen 4 use, against OpenBLAS.
 
-#include "bench/openblas.hpp"
+#include "bench/blas.hpp"
 
 namespace xdna_gemm::bench {
 namespace {

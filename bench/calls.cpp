@@ -47,6 +47,19 @@ std::array<Call, 3> passes(Operands& operands, Index tokens, const Linear& linea
           Call{"dW", dy.transposed(), x, operands.make(linear.out, linear.in), {}, true}};
 }
 
+void add(std::vector<Call>& calls, const std::string& family, Call call) {
+  call.kind =
+      fmt::format("{} {}{}{}", family, to_string(call.shape()), call.kind.empty() ? "" : " ", call.kind);
+  constexpr double flops_worth_timing = 1e9;  // some milliseconds
+  const double repeats = std::clamp(flops_worth_timing / call.shape().flops(), 1.0, 200.0);
+  calls.insert(calls.end(), static_cast<std::size_t>(repeats), call);
+}
+
+Call row_major_call(Operands& operands, Shape shape) {
+  return {"", operands.make(shape.m, shape.k), operands.make(shape.k, shape.n),
+          operands.make(shape.m, shape.n)};
+}
+
 }  // namespace
 
 MatrixView<float> Operands::make(Index rows, Index cols) {
@@ -75,29 +88,36 @@ std::vector<Call> training_step(Operands& operands) {
   return calls;
 }
 
-std::vector<Call> other_shapes(Operands& operands) {
+std::vector<Call> small_shapes(Operands& operands) {
   std::vector<Call> calls;
-  const auto add = [&](const std::string& family, Call call) {
-    call.kind =
-        fmt::format("{} {}{}{}", family, to_string(call.shape()), call.kind.empty() ? "" : " ", call.kind);
-    constexpr double flops_worth_timing = 1e9;  // some milliseconds
-    const double repeats = std::clamp(flops_worth_timing / call.shape().flops(), 1.0, 200.0);
-    calls.insert(calls.end(), static_cast<std::size_t>(repeats), call);
-  };
-  const auto row_major_call = [&](Shape shape) {
-    return Call{"", operands.make(shape.m, shape.k), operands.make(shape.k, shape.n),
-                operands.make(shape.m, shape.n)};
-  };
-  for (Index size = 64; size <= 4096; size *= 2) add("cube", row_major_call({size, size, size}));
-  for (const Shape shape : {Shape{67, 61, 71}, {251, 257, 263}, {1021, 1031, 1033}, {127, 4093, 509}}) {
-    add("primes", row_major_call(shape));
-  }
+  for (Index size = 64; size <= 512; size *= 2)
+    add(calls, "cube", row_major_call(operands, {size, size, size}));
+  for (const Shape shape : {Shape{67, 61, 71}, {251, 257, 263}, {1021, 1031, 1033}, {127, 4093, 509}})
+    add(calls, "primes", row_major_call(operands, shape));
   const auto strided = [&] { return operands.make(512, 8192).block(0, 0, 512, 512); };
-  add("stride 8192", {"A B", strided(), strided(), strided()});
-  add("stride 8192", {"A B^T", strided(), strided().transposed(), strided()});
-  add("stride 8192", {"A^T B", strided().transposed(), strided(), strided()});
-  for (const Call& call : passes(operands, 512, {Layer::fc, 4096, 11008})) add("Llama", call);
-  for (const Call& call : passes(operands, 4096, {Layer::fc, 768, 3072})) add("4096 tokens", call);
+  add(calls, "stride 8192", {"A B", strided(), strided(), strided()});
+  add(calls, "stride 8192", {"A B^T", strided(), strided().transposed(), strided()});
+  add(calls, "stride 8192", {"A^T B", strided().transposed(), strided(), strided()});
+  return calls;
+}
+
+std::vector<Call> large_shapes(Operands& operands) {
+  std::vector<Call> calls;
+  for (Index size = 1024; size <= 4096; size *= 2)
+    add(calls, "cube", row_major_call(operands, {size, size, size}));
+  for (const Call& call : passes(operands, 512, {Layer::fc, 4096, 11008})) add(calls, "Llama", call);
+  for (const Call& call : passes(operands, 4096, {Layer::fc, 768, 3072})) add(calls, "4096 tokens", call);
+  return calls;
+}
+
+std::vector<Call> lora_shapes(Operands& operands) {
+  std::vector<Call> calls;
+  const auto add_layer = [&](const char* name, Index in, Index out) {
+    for (const Call& call : passes(operands, 512, {Layer::logits, in, out})) add(calls, name, call);
+  };
+  add_layer("W", 576, 1536);
+  add_layer("A", 576, 8);
+  add_layer("B", 8, 1536);
   return calls;
 }
 

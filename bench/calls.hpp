@@ -34,9 +34,14 @@ class Operands {
 // has its own weights and gradients, so that they come from main memory.
 std::vector<Call> training_step(Operands& operands);
 
-// Cubes, primes, power-of-two strides, a Llama 7B layer and 4096 tokens. A small call comes many times in a
-// row.
-std::vector<Call> other_shapes(Operands& operands);
+// Cubes up to 512, primes and power-of-two strides. Each call comes many times in a row.
+std::vector<Call> small_shapes(Operands& operands);
+
+// Larger cubes, a Llama 7B layer and 4096 tokens.
+std::vector<Call> large_shapes(Operands& operands);
+
+// The products of one of SmolLM2-135M's layers at 512 tokens, and those of its adapter of rank 8.
+std::vector<Call> lora_shapes(Operands& operands);
 
 // GPT-2's 49 forward calls, for each number of rows in turn. The same weights serve them all.
 std::vector<Call> generation(Operands& operands, std::span<const Index> row_counts);

@@ -8,7 +8,7 @@
 #include <map>
 #include <string>
 
-#include "bench/onednn.hpp"
+#include "bench/peers.hpp"
 
 namespace xdna_gemm::bench {
 namespace {
@@ -21,6 +21,7 @@ class TableReporter : public benchmark::BenchmarkReporter {
                onednn_has_bf16()
                    ? "multiplies bf16, and its conversion is timed"
                    : "finds no bf16 instructions here, so it multiplies f32 and converts nothing");
+    if (!mkl(1)) fmt::print("MKL is left out: set XDNA_GEMM_BENCH_MKL to its libmkl_rt.so.\n");
     return true;
   }
 

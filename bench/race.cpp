@@ -57,6 +57,7 @@ std::vector<Times> race(benchmark::State& state, std::span<const Call> calls,
       Times round;
       for (std::size_t i = 0; i < calls.size(); ++i)
         round.by_kind[calls[i].kind] += seconds_of(tasks[who][i]);
+      best[who].rounds.push_back(round.total());
       for (const auto& [kind, seconds] : round.by_kind) {
         double& least = best[who].by_kind.try_emplace(kind, seconds).first->second;
         least = std::min(least, seconds);

@@ -31,6 +31,7 @@ Contender library_with_packed_weights(const ContextOptions& options);
 struct Times {
   std::map<std::string, double> by_kind;
   double total() const;
+  std::vector<double> rounds;  // of all the calls
 };
 
 // In each of the state's iterations, every contender in turn makes all the calls.

@@ -1,27 +1,28 @@
-// Shapes other than GPT-2's, against oneDNN.
+// Shapes other than GPT-2's, against the peers.
 
 #include <cmath>
 
-#include "bench/onednn.hpp"
+#include "bench/peers.hpp"
 
 namespace xdna_gemm::bench {
 namespace {
 
+template <std::vector<Call> (*make_calls)(Operands&)>
 void shapes(benchmark::State& state, int threads) {
   Operands operands;
-  const std::vector<Times> times =
-      race(state, other_shapes(operands), {library({.threads = threads}), onednn(OneDnnInputs::converted)});
+  const PeerRace result(state, make_calls(operands), threads);
+  const auto& ours = result.times[0].by_kind;
   double log_ratios = 0;
-  for (const auto& [kind, seconds] : times[0].by_kind) {
-    const double ratio = times[1].by_kind.at(kind) / seconds;
-    state.counters[kind + ": x oneDNN"] = ratio;
-    log_ratios += std::log(ratio);
+  for (const auto& [kind, seconds] : ours) {
+    state.counters[kind + ": ms"] = seconds * 1e3;
+    log_ratios += std::log(result.compare(state, kind));
   }
-  state.counters["geometric mean: x oneDNN"] =
-      std::exp(log_ratios / static_cast<double>(times[0].by_kind.size()));
+  state.counters["geometric mean: x the faster"] = std::exp(log_ratios / static_cast<double>(ours.size()));
 }
 
-const bool shapes_added = add_benchmark("shapes", 5, shapes);
+const bool shapes_added = add_benchmark("shapes/small", 25, shapes<small_shapes>) &&
+                          add_benchmark("shapes/large", 5, shapes<large_shapes>) &&
+                          add_benchmark("shapes/lora", 15, shapes<lora_shapes>);
 
 }  // namespace
 }  // namespace xdna_gemm::bench

@@ -15,6 +15,7 @@ set(xdna_gemm_conda_hwy libhwy=1.4)  # its builds of 1.2 and 1.3 need the runtim
 set(xdna_gemm_conda_MbedTLS mbedtls=3.6)
 set(xdna_gemm_conda_nlohmann_json nlohmann_json=3.12)
 set(xdna_gemm_conda_PCRE2 pcre2=10)
+set(xdna_gemm_conda_utf8proc libutf8proc=2)
 
 # Each package gets a prefix of its own and none of its dependencies, so that it hides neither the system's
 # other headers nor the compiler's C++ and OpenMP runtimes.

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "src/front/named_options.hpp"
+#include "src/manifest/place.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
@@ -203,7 +204,8 @@ void write_manifest_of(const std::string& path, const std::vector<std::pair<Size
     ProblemRequest& request = requests.emplace_back(ProblemRequest{to_shape(sizes)});
     for (const auto& [name, calls] : roles) request.roles.push_back({name, calls});
   }
-  write_manifest(path, make_manifest(requests, {design, parse_toolchain(toolchain), narrow_family}));
+  write_manifest(prepare_manifest_file(path),
+                 make_manifest(requests, {design, parse_toolchain(toolchain), narrow_family}));
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {

@@ -1,12 +1,12 @@
 #include "backends/cpu/blocked_product.hpp"
 
-#include <numeric>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "backends/cpu/operand_source.hpp"
 #include "backends/cpu/partition.hpp"
+#include "backends/cpu/resident_block.hpp"
 #include "backends/cpu/step.hpp"
 #include "src/runtime/team.hpp"
 
@@ -19,29 +19,28 @@ struct Slice {
   Range depth;
 };
 
-// blocking.hpp explains the resident and the streamed operand. `Streamed` is a MatrixSource or a
-// StoredSource.
+// One thread's part in a product. blocking.hpp explains the resident and the streamed operand. `Streamed` is
+// a MatrixSource or a StoredSource.
 template <class Streamed>
-class BlockedProduct {
+class Worker {
  public:
-  BlockedProduct(Shape shape, const MatrixSource& resident, const Streamed& streamed,
-                 const Blocking& blocking, const ScratchLayout& layout, const StepMultiplier& steps,
-                 Index lanes, Workspace& workspace)
-      : shape_(shape),
+  Worker(int thread, const MatrixSource& resident, const Streamed& streamed, const Blocking& blocking,
+         const ScratchLayout& layout, const StepMultiplier& steps, Workspace& workspace)
+      : thread_(thread),
         resident_(resident),
         streamed_(streamed),
         blocking_(blocking),
         layout_(layout),
         steps_(steps),
-        packing_grain_(std::lcm(blocking.resident_grain, lanes)),
-        space_(workspace) {}
+        space_(workspace),
+        own_(workspace.threads[thread]) {}
 
-  void run(Teammate self) const {
-    bool first = true;
-    for_each_span(shape_, blocking_, [&](const Box& span) {
-      if (!std::exchange(first, false))
-        self.wait_for_team();  // nobody reads the last resident block any more
-      run_span(self, span);
+  void run(Shape shape) const {
+    int number = 0;
+    int earlier_tasks = 0;
+    for_each_span(shape, blocking_, [&](const Box& span) {
+      await(space_.tasks_done, earlier_tasks);  // nobody reads the last resident block any more
+      earlier_tasks += run_span(span, number++);
     });
   }
 
@@ -52,98 +51,108 @@ class BlockedProduct {
     return blocking_.streams_a ? std::pair(streamed, resident) : std::pair(resident, streamed);
   }
 
-  Word* resident_at(const Box& span, Index line, Index depth) const {
-    return space_.resident.data<Word>() +
-           layout_.resident_offset(line - span.resident.begin, depth - span.depth.begin);
-  }
-
-  void pack_resident(Teammate self, const Box& span) const {
-    const Range lines = span.resident.part(self.index, self.team_size, packing_grain_);
-    if (lines.size() == 0) return;
-    for (Index k = span.depth.begin; k < span.depth.end; k += blocking_.step_depth)
-      resident_.fetch(lines, span.depth.from(k, blocking_.step_depth), resident_at(span, lines.begin, k));
-  }
-
-  void run_span(Teammate self, const Box& span) const {
-    pack_resident(self, span);
-    ThreadSpace& own = space_.threads[self.index];
-    const Range share = self.share(blocking_.units());
-    own.next_unit.store(share.begin, std::memory_order_relaxed);
-    own.end_unit = share.end;
-    self.wait_for_team();
-
-    // Neighbouring units share cache lines and pages, so each thread starts on a run of its own. Taking over
-    // what others have left evens out cores of different speeds.
-    for (int offset = 0; offset < self.team_size; ++offset) {
-      ThreadSpace& owner = space_.threads[(self.index + offset) % self.team_size];
-      for (Index unit = 0;
-           (unit = owner.next_unit.fetch_add(1, std::memory_order_relaxed)) < owner.end_unit;) {
-        const Box next = unit + 1 < owner.end_unit ? unit_of(span, blocking_, unit + 1) : Box{};
-        run_unit(span, unit_of(span, blocking_, unit), next, own);
+  // Neighbouring tasks share cache lines and pages, so each thread starts on a run of its own. Taking over
+  // what others have left evens out cores of different speeds. Returns the whole team's count of tasks.
+  int run_span(const Box& span, int number) const {
+    const ResidentBlock block(span, number, resident_, blocking_, layout_, space_);
+    int count = 0;
+    for (int offset = 0; offset < blocking_.threads; ++offset) {
+      const int owner = (thread_ + offset) % blocking_.threads;
+      const Run run(span, blocking_, owner);
+      std::atomic<int>& taken = space_.threads[owner].tasks_taken;
+      for (int seen = taken; seen < (number + 1) * run.size(); seen = taken) {
+        if (!taken.compare_exchange_weak(seen, seen + 1)) continue;
+        const int task = seen - number * run.size();
+        run_task(span, block, run[task], run[task + 1].streamed);
+        ++space_.tasks_done;
       }
+      count += run.size();
+    }
+    return count;
+  }
+
+  void run_task(const Box& span, const ResidentBlock& block, const Box& task, Range next_lines) const {
+    if (task.empty()) return;
+    for (Index k = task.depth.begin; k < task.depth.end; k += blocking_.step_depth) {
+      const Box step{task.resident, task.streamed, task.depth.from(k, blocking_.step_depth)};
+      const bool is_last = step.depth.end == task.depth.end;
+      run_step(span, block, step,
+               {is_last ? next_lines : task.streamed,
+                task.depth.from(is_last ? task.depth.begin : step.depth.end, blocking_.step_depth)});
     }
   }
 
-  // Sums that must outlast the span are the team's, and the others the thread's own.
-  float* sums_of(const Box& span, const Box& unit, ThreadSpace& own) const {
-    if (!layout_.has_spans()) return own.sums.data<float>();
-    const auto [row, col] =
-        as_a_and_b(unit.resident.begin - span.resident.begin, unit.streamed.begin - span.streamed.begin);
-    return space_.span_sums.data<float>() + row * layout_.sums_stride() + col;
-  }
-
-  // What this thread reads after `slice`. It has no lines if the thread's own work ends there.
-  Slice following(Slice slice, const Box& unit, const Box& next_unit) const {
-    if (slice.depth.end < unit.depth.end)
-      return {slice.lines, unit.depth.from(slice.depth.end, blocking_.step_depth)};
-    return {next_unit.streamed, unit.depth.from(unit.depth.begin, blocking_.step_depth)};
-  }
-
-  void run_unit(const Box& span, const Box& unit, const Box& next_unit, ThreadSpace& own) const {
-    if (unit.resident.size() == 0 || unit.streamed.size() == 0) return;
-    Step step{.sums = sums_of(span, unit, own), .sums_stride = layout_.sums_stride()};
-    std::tie(step.rows, step.cols) = as_a_and_b(unit.resident, unit.streamed);
-    for (Index k = unit.depth.begin; k < unit.depth.end; k += blocking_.step_depth) {
-      step.depth = unit.depth.from(k, blocking_.step_depth);
-      const Slice slice{unit.streamed, step.depth};
-      const Packed resident{resident_at(span, unit.resident.begin, k), resident_.stride()};
-      run_step(step, resident, slice, following(slice, unit, next_unit), own);
-    }
-  }
-
-  void run_step(Step& step, Packed resident, Slice slice, Slice next, ThreadSpace& own) const {
+  // `next` is what this thread reads afterwards. It has no lines if the run ends here.
+  void run_step(const Box& span, const ResidentBlock& block, const Box& box, Slice next) const {
+    const Range pieces = block.pieces_of(box.resident);
     const bool has_next = next.lines.size() > 0;
     if constexpr (std::is_same_v<Streamed, StoredSource>) {
       if (blocking_.has_few_rows) {
-        step.a = resident;
-        step.b = streamed_.in_place(slice.lines, slice.depth);
-        return steps_.multiply_stored(step,
-                                      (has_next ? streamed_.in_place(next.lines, next.depth) : step.b).words);
+        for (Index piece = pieces.begin; piece < pieces.end; ++piece) block.pack(piece, box.depth);
+        const Packed slice = streamed_.in_place(box.streamed, box.depth);
+        return steps_.multiply_stored(step_of(span, block, box, box.resident, slice),
+                                      (has_next ? streamed_.in_place(next.lines, next.depth) : slice).words);
       }
     }
-    std::tie(step.a, step.b) =
-        as_a_and_b(resident, streamed_.fetch(slice.lines, slice.depth, own.slice.data<Word>()));
-    steps_.multiply(step, has_next ? streamed_.memory(next.lines, next.depth) : LineWalk{}, own.prefetch);
+    const Packed slice = streamed_.fetch(box.streamed, box.depth, own_.slice.template data<Word>());
+    LineWalk next_slice = has_next ? streamed_.memory(next.lines, next.depth) : LineWalk{};
+    // Each thread starts at another piece, and requests the memory of the next while it multiplies.
+    const auto in_turn = [&](Index i) {
+      return pieces.begin + (thread_ * pieces.size() / blocking_.threads + i) % pieces.size();
+    };
+    if (block.is_packed(pieces, box.depth))
+      return steps_.multiply(step_of(span, block, box, box.resident, slice), {next_slice, {}});
+
+    for (Index i = 0; i < pieces.size(); ++i) {
+      block.pack(in_turn(i), box.depth);
+      const Range whole = block.lines_of(in_turn(i));
+      const Range lines{std::max(whole.begin, box.resident.begin), std::min(whole.end, box.resident.end)};
+      const LineWalk next_piece = block.unpacked_memory(
+          in_turn(i + 1),
+          i + 1 < pieces.size() ? box.depth : span.depth.from(box.depth.end, blocking_.step_depth));
+      steps_.multiply(step_of(span, block, box, lines, slice),
+                      {next_slice.split_off(pieces.size() - i), next_piece});
+    }
   }
 
-  const Shape shape_;
+  // For those `lines` of the box's resident ones. Sums that must outlast the span are the team's, and the
+  // others the thread's own.
+  Step step_of(const Box& span, const ResidentBlock& block, const Box& box, Range lines, Packed slice) const {
+    Step step{.depth = box.depth, .sums_stride = layout_.sums_stride()};
+    std::tie(step.rows, step.cols) = as_a_and_b(lines, box.streamed);
+    std::tie(step.a, step.b) = as_a_and_b(block.at(lines.begin, box.depth), slice);
+    const Box& kept = layout_.has_spans() ? span : box;
+    const auto [row, col] =
+        as_a_and_b(lines.begin - kept.resident.begin, box.streamed.begin - kept.streamed.begin);
+    step.sums = (layout_.has_spans() ? space_.span_sums : own_.sums).template data<float>() +
+                (layout_.has_steps() ? row * step.sums_stride + col : 0);
+    return step;
+  }
+
+  const int thread_;
   const MatrixSource& resident_;
   const Streamed& streamed_;
   const Blocking& blocking_;
   const ScratchLayout& layout_;
   const StepMultiplier& steps_;
-  const Index packing_grain_;
   Workspace& space_;
+  ThreadSpace& own_;
 };
 
 // All allocation happens here, where an exception can still reach the caller.
-void reserve(Workspace& space, const ScratchLayout& layout, int threads) {
+void prepare(Workspace& space, const ScratchLayout& layout, const Blocking& blocking) {
   space.resident.reserve<Word>(layout.resident_words());
   space.span_sums.reserve<float>(layout.span_sums_words());
-  while (std::ssize(space.threads) < threads) space.threads.emplace_back();
-  for (int thread = 0; thread < threads; ++thread) {
+  const Index pieces = ResidentBlock::piece_count(blocking);
+  if (std::ssize(space.piece_stages) < pieces) space.piece_stages = std::vector<std::atomic<int>>(pieces);
+  for (Index piece = 0; piece < pieces; ++piece)
+    space.piece_stages[piece].store(0, std::memory_order_relaxed);
+  space.tasks_done.store(0, std::memory_order_relaxed);
+  while (std::ssize(space.threads) < blocking.threads) space.threads.emplace_back();
+  for (int thread = 0; thread < blocking.threads; ++thread) {
     space.threads[thread].slice.reserve<Word>(layout.slice_words());
     space.threads[thread].sums.reserve<float>(layout.own_sums_words());
+    space.threads[thread].tasks_taken.store(0, std::memory_order_relaxed);
   }
 }
 
@@ -151,14 +160,14 @@ void reserve(Workspace& space, const ScratchLayout& layout, int threads) {
 
 void run_blocked(const detail::Product& product, const Blocking& blocking, const Toolkit& toolkit,
                  Workspace& workspace) {
-  const Geometry& geometry = toolkit.kernels.geometry;
-  const ScratchLayout layout(product.shape(), blocking, geometry);
+  const ScratchLayout layout(product.shape(), blocking, toolkit.kernels.geometry);
   const StepMultiplier steps(product, blocking, layout, toolkit);
-  reserve(workspace, layout, blocking.threads);
+  prepare(workspace, layout, blocking);
   const auto run = [&](const MatrixSource& resident, const auto& streamed) {
-    const BlockedProduct loops(product.shape(), resident, streamed, blocking, layout, steps, geometry.lanes,
-                               workspace);
-    run_team(blocking.threads, [&](Teammate self) { loops.run(self); });
+    run_team(blocking.team, [&](Teammate self) {
+      if (self.index >= blocking.threads) return;
+      Worker(self.index, resident, streamed, blocking, layout, steps, workspace).run(product.shape());
+    });
   };
 
   const auto a = MatrixSource::of_a(product.a, toolkit.packer, layout);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 namespace xdna_gemm::cpu {
 namespace {
@@ -24,11 +25,20 @@ constexpr Index max_resident_lines = 1536;
 // Up to here a product with a PackedMatrix waits mostly on memory.
 constexpr Index few_rows = 16;
 
-// Packing one element takes about as long as this many multiply-adds in the register block.
-constexpr Index pack_cost_macs = 12;
+// Operands of so many elements fit one core's cache. There, reading a line that another core has packed takes
+// longer than packing it again.
+constexpr Index near_elements = 256 << 10;
+constexpr Index near_sharing_cost_macs = 24;
 
-// Below this, a second thread saves less than it costs to wake: about 10 microseconds of work.
-constexpr double min_parallel_macs = 1 << 19;
+// Finer work than this costs more in bookkeeping than it evens out: about 10 microseconds.
+constexpr Index min_tail_macs = 1 << 20;
+constexpr Index max_tail_tasks = 4;
+
+// Of the resident block, packed in a microsecond or two.
+constexpr Index piece_elements = 12 << 10;
+
+// With less to do, a thread saves less than it costs: about 5 microseconds of work.
+constexpr double min_macs_per_thread = 1 << 18;
 
 // The size of the fewest equal pieces, each a multiple of `grain`, that cover `total` within about `limit`.
 Index even_piece(Index total, Index limit, Index grain) {
@@ -36,30 +46,57 @@ Index even_piece(Index total, Index limit, Index grain) {
   return ceil_div(grains, ceil_div(grains, std::max<Index>(1, limit / grain))) * grain;
 }
 
-// Picks the units that give the busiest thread the least to do. Narrow slices cost only a little reuse, but
-// each further part of the resident block packs the streamed operand once more.
-void choose_units(Blocking& blocking, Index widest_slice) {
+// A larger team may have slow cores in it, and is dealt finer work.
+bool may_be_uneven(const Blocking& blocking) { return blocking.threads > 2 && !blocking.has_few_rows; }
+constexpr Index min_uneven_rounds = 4;  // units for each thread
+
+// Picks the units with which the team should end soonest. Narrow slices cost only a little reuse, but each
+// further part of the resident block packs the streamed operand once more.
+void choose_units(Blocking& blocking, Index widest_slice, Index sharing_cost_macs) {
+  const Index threads = blocking.threads;
   const Index streamed_grains = ceil_div(blocking.sweep_lines, blocking.streamed_grain);
   const Index resident_grains = ceil_div(blocking.resident_lines, blocking.resident_grain);
   const Index widest = std::max<Index>(1, widest_slice / blocking.streamed_grain);
   Index least_cost = std::numeric_limits<Index>::max();
-  for (Index parts = 1; parts <= std::min<Index>(blocking.threads, resident_grains); ++parts) {
+  for (Index parts = 1; parts <= std::min(threads, resident_grains); ++parts) {
     const Index part_lines = ceil_div(resident_grains, parts) * blocking.resident_grain;
-    const Index rounds = ceil_div(ceil_div(streamed_grains, widest) * parts, blocking.threads);
-    const Index slices = std::min(streamed_grains, rounds * blocking.threads / parts);
-    const Index slice_lines = ceil_div(streamed_grains, slices) * blocking.streamed_grain;
-    // Slices differ by at most a grain and are dealt out evenly, so a thread's total is within one of the
-    // mean.
-    const Index busiest_grains =
-        ceil_div(ceil_div(slices * parts, blocking.threads) * streamed_grains, slices);
-    const Index cost = busiest_grains * (part_lines + pack_cost_macs);
+    const Index rounds = std::max(ceil_div(ceil_div(streamed_grains, widest) * parts, threads),
+                                  may_be_uneven(blocking) ? min_uneven_rounds : 1);
+    const Index slices = std::min(streamed_grains, rounds * threads / parts);
+    // Equal cores end within a grain of the mean. Others take over work, and end within a tail's task of it.
+    const Index busiest_lines =
+        may_be_uneven(blocking)
+            ? streamed_grains * parts * blocking.streamed_grain / threads +
+                  blocking.streamed_grain / (streamed_grains * parts < threads ? 1 : 4)
+            : ceil_div(ceil_div(slices * parts, threads) * streamed_grains, slices) * blocking.streamed_grain;
+    const Index others_lines = part_lines - part_lines * parts / threads;
+    const Index cost = busiest_lines * (part_lines + pack_cost_macs) + others_lines * sharing_cost_macs;
     if (cost < least_cost) {
       least_cost = cost;
       blocking.slices = slices;
-      blocking.slice_lines = slice_lines;
+      blocking.slice_lines = ceil_div(streamed_grains, slices) * blocking.streamed_grain;
       blocking.resident_parts = parts;
     }
   }
+}
+
+// Narrower slices are free. Parts pack the slice again, which only long ones repay.
+void choose_tail(Blocking& blocking) {
+  if (blocking.threads == 1 || blocking.has_few_rows) return;
+  const Index part_lines = blocking.resident_lines / blocking.resident_parts;
+  const Index tasks = std::clamp<Index>(
+      part_lines * blocking.slice_lines * blocking.span_depth / min_tail_macs, 1, max_tail_tasks);
+  blocking.tail_slices = std::min(tasks, blocking.slice_lines / blocking.streamed_grain);
+  if (may_be_uneven(blocking) && tasks > blocking.tail_slices && part_lines >= 8 * pack_cost_macs)
+    blocking.tail_parts = 2;
+}
+
+// A piece of B is as wide as a group if it can be, so that each tile of A is read no more often than usual.
+void choose_pieces(Blocking& blocking, Index grain) {
+  const Index wanted =
+      std::max(piece_elements / blocking.step_depth, blocking.streams_a ? blocking.group_cols : 0);
+  blocking.piece_lines =
+      round_up(std::clamp<Index>(blocking.resident_lines / blocking.threads, 1, wanted), grain);
 }
 
 }  // namespace
@@ -68,7 +105,8 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
   Blocking blocking;
   const double macs = static_cast<double>(shape.k) *
                       static_cast<double>(shape.m * shape.n + pack_cost_macs * (shape.m + shape.n));
-  blocking.threads = macs < min_parallel_macs ? 1 : threads;
+  blocking.threads = static_cast<int>(std::clamp<double>(macs / min_macs_per_thread, 1, threads));
+  blocking.team = blocking.threads == 1 ? 1 : threads;
   blocking.streams_a = shape.m > shape.n && !b_is_packed;
   blocking.has_few_rows = b_is_packed && shape.m <= few_rows;
   blocking.resident_grain = blocking.streams_a ? geometry.tile_cols : geometry.tile_rows;
@@ -92,8 +130,11 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
   // The kernels for one and two rows take two register blocks' columns at once.
   const Index widest_slice = std::clamp(
       max_slice_words / step_words, (blocking.has_few_rows ? 2 : 1) * geometry.tile_cols, max_slice_lines);
-  choose_units(blocking, widest_slice);
+  choose_units(blocking, widest_slice,
+               shape.k * (shape.m + shape.n) <= near_elements ? near_sharing_cost_macs : 0);
   blocking.group_cols = widest_slice / geometry.tile_cols * geometry.tile_cols;
+  choose_tail(blocking);
+  choose_pieces(blocking, std::lcm(blocking.resident_grain, geometry.lanes));
   return blocking;
 }
 

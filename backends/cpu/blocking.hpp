@@ -1,8 +1,9 @@
 // How a product is cut up for the caches and the threads: a plain value, from a pure function.
 //
 // Call A's rows and B's columns lines. The operand with fewer lines is *resident*: the team packs a block of
-// it once, together, and it stays in the L3 cache. The other is *streamed*: each thread packs a slice at a
-// time into its own L2 cache, and multiplies it by the resident block while it prefetches its next slice.
+// it once, piece by piece as it is first needed, and it stays in the L3 cache. The other is *streamed*: each
+// thread packs a slice at a time into its own L2 cache, and multiplies it by the resident block while it
+// prefetches its next slice.
 #pragma once
 
 #include "backends/cpu/kernels.hpp"
@@ -10,8 +11,12 @@
 
 namespace xdna_gemm::cpu {
 
+// Packing one element takes about as long as this many multiply-adds in the register block.
+inline constexpr Index pack_cost_macs = 12;
+
 struct Blocking {
-  int threads = 1;
+  int threads = 1;  // that work
+  int team = 1;     // that wake: OpenMP would end the threads that a smaller team leaves out
   bool streams_a = false;
   bool has_few_rows = false;  // against a PackedMatrix, which is then read as it is stored
   Index resident_grain = 0;   // the lines of one register block
@@ -26,8 +31,13 @@ struct Blocking {
   Index slices = 0;       // in a sweep
   Index resident_parts = 1;
 
-  Index step_depth = 0;  // of K in a packed slice
-  Index group_cols = 0;  // of B that a tile of A meets while it is in the L1 cache
+  // A thread's last unit is dealt in this many tasks, so that the team ends together.
+  Index tail_slices = 1;
+  Index tail_parts = 1;
+
+  Index piece_lines = 0;  // of the resident block, that are packed at a time
+  Index step_depth = 0;   // of K in a packed slice
+  Index group_cols = 0;   // of B that a tile of A meets while it is in the L1 cache
 
   Index units() const { return slices * resident_parts; }
 };

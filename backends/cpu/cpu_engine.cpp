@@ -7,11 +7,19 @@
 namespace xdna_gemm::cpu {
 namespace {
 
+// A vector of sums runs along a row of C, so short rows would leave most of its lanes idle.
+bool is_thin(const OutputView& c, Index k, Index lanes) {
+  return c.cols() <= lanes / 2 && c.rows() >= 2 * lanes && k >= 4 * lanes;
+}
+
 // The kernels write C by rows. C^T = B^T A^T has the same terms in the same order, so the same bits.
-detail::Product with_row_major_output(detail::Product product) {
+detail::Product oriented(detail::Product product, Index lanes) {
   Output& output = product.output;
+  const Index k = product.shape().k;
   const bool column_major = output.c.row_stride() == 1 && output.c.col_stride() != 1 && output.c.rows() > 1;
-  if (!column_major || product.packed_b != nullptr || !output.epilogue.bias.empty()) return product;
+  const bool turns =
+      is_thin(output.c, k, lanes) || (column_major && !is_thin(output.c.transposed(), k, lanes));
+  if (!turns || product.packed_b != nullptr || !output.epilogue.bias.empty()) return product;
   output.c = output.c.transposed();
   output.epilogue.pre_activation = output.epilogue.pre_activation.transposed();
   return {product.b.transposed(), product.a.transposed(), nullptr, output};
@@ -25,7 +33,7 @@ class CpuEngine final : public detail::Engine {
   void multiply(const detail::Product& given) override {
     const detail::Charge charge(tally_.computing);
     tally_.count(given.shape());
-    const detail::Product product = with_row_major_output(given);
+    const detail::Product product = oriented(given, toolkit_.kernels.geometry.lanes);
     const Blocking blocking = choose_blocking(product.shape(), toolkit_.kernels.geometry,
                                               usable_threads(settings.threads), product.packed_b != nullptr);
     run_blocked(product, blocking, toolkit_, *workspaces_.borrow());

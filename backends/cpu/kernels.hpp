@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/prefetch.hpp"
 #include "src/front/output.hpp"
 #include "src/simd/target.hpp"
 #include "xdna_gemm/format.hpp"
@@ -16,14 +17,8 @@ namespace xdna_gemm::cpu {
 
 using Word = std::uint32_t;
 
-// An integer, since the lines of a prefetch may reach past the end of an object.
-using Address = std::uintptr_t;
-
 // One cache line, and at least one vector on every target.
 inline constexpr Index chunk_words = 16;
-
-// A prefetch list is written and read up to this many lines at a time, so it must have that many to spare.
-inline constexpr Index prefetch_batch = 8;
 
 // The block of sums that stays in registers.
 struct Geometry {
@@ -59,11 +54,9 @@ struct Strip {
   // contiguous.
   OutputCorner out;
 
-  // Cache lines to request from inside the multiplication, which leaves the memory system idle.
-  const Address* prefetch;
-  const Address* prefetch_end;
+  Requests* requests;
 
-  // In place of that list, for `multiply_stored`: where to start in the next slice's first panel, and how
+  // In place of those, for `multiply_stored`: where to start in the next slice's first panel, and how
   // many bytes to move on for each line of B that is read.
   Address next_b;
   Address next_b_step;

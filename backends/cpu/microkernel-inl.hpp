@@ -24,6 +24,7 @@ namespace xdna_gemm::HWY_NAMESPACE {
 
 using cpu::Address;
 using cpu::chunk_words;
+using cpu::LineWalk;
 using cpu::Strip;
 using cpu::Word;
 
@@ -147,40 +148,54 @@ HWY_INLINE void prefetch_floats(const float* first) {
 
 // The two ways to keep the memory system busy. Each multiplies a block's whole chunks.
 
-// Requests the block's own part of C, and then the strip's list.
-class ListPrefetcher {
+// Requests the block's own part of C, and the strip's lines at an even pace.
+class WalkPrefetcher {
  public:
-  explicit ListPrefetcher(const Strip& strip) : line_(strip.prefetch) {}
+  WalkPrefetcher(const Strip& strip, Index words) : requests_(*strip.requests), walk_(requests_.take_walk()) {
+    if (requests_.lines() == 0) return;
+    const Index turns = ceil_div(strip.panels, tile_panels) * std::max<Index>(1, words / chunk_words) *
+                        (chunk_words / turn_words);
+    lines_per_turn_ = std::min(ceil_div(requests_.lines(), turns) + 1, max_lines_per_turn);
+  }
 
   template <class Multiplier, Index rows, Index panels>
   HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
                              const float* c) {
-    constexpr Index lines_per_chunk = std::max<Index>(2, lanes / 4 * Multiplier::a_depth_per_word);
-    static_assert(lines_per_chunk <= cpu::prefetch_batch);
-    const Address* line = line_;
+    LineWalk walk = walk_;  // in registers
     for (Index chunk = 0; chunk < chunks; ++chunk) {
       if (HWY_UNLIKELY(c != nullptr && chunk < rows / 2)) {
         prefetch_floats<panels * lanes>(c + 2 * chunk * strip.out.row_stride);
         prefetch_floats<panels * lanes>(c + (2 * chunk + 1) * strip.out.row_stride);
-      } else if (line < strip.prefetch_end) {
-        XDNA_GEMM_UNROLL
-        for (Index i = 0; i < lines_per_chunk; ++i) prefetch_to_l2(*line++);
       }
-      // Only the block that does nearly all the work is worth unrolling in full.
-      block.template add_words<rows == tile_rows && panels == tile_panels ? chunk_words : 2>(chunk_words);
+      for (Index word = 0; word < chunk_words; word += turn_words) {
+        for (Index i = std::min(lines_per_turn_, walk.lines()); i > 0; --i) prefetch_to_l2(walk.take());
+        if (HWY_UNLIKELY(walk.lines() == 0)) walk = requests_.take_walk();
+        // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
+        const Address ahead = reinterpret_cast<Address>(block.a) +
+                              (2 * tile_rows * chunk_words + word * (tile_rows - 1)) * sizeof(Word);
+        for (const Address line : {ahead, ahead + cache_line_bytes})
+          __builtin_prefetch(hwy::BitCastScalar<const void*>(line));
+        // Only the block that does nearly all the work is worth unrolling in full.
+        block.template add_words<rows == tile_rows && panels == tile_panels ? turn_words : 2>(turn_words);
+      }
       block.next_chunk();
     }
-    line_ = line;
+    walk_ = walk;
   }
 
  private:
-  const Address* line_;
+  static constexpr Index turn_words = 4;
+  static constexpr Index max_lines_per_turn = 5;
+
+  cpu::Requests& requests_;
+  LineWalk walk_;
+  Index lines_per_turn_ = 0;
 };
 
 // Requests a line of the next slice of a stored B for each line that it reads of this one.
 class SlicePrefetcher {
  public:
-  explicit SlicePrefetcher(const Strip& strip) : first_panel_(strip.next_b) {}
+  SlicePrefetcher(const Strip& strip, Index /*words*/) : first_panel_(strip.next_b) {}
 
   template <class Multiplier, Index rows, Index panels>
   HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
@@ -251,7 +266,7 @@ void multiply_strip(const Strip& strip) {
   if constexpr (rows > 1) {
     if (strip.rows < rows) return multiply_strip<Multiplier, Prefetcher, rows - 1>(strip);
   }
-  Prefetcher prefetcher(strip);
+  Prefetcher prefetcher(strip, strip.depth / Multiplier::a_depth_per_word);
   // Few rows take more panels of a stored B, or the chains of sums would be slower than the memory.
   constexpr bool wide = rows <= 2 && std::is_same_v<Prefetcher, SlicePrefetcher>;
   multiply_panels<Multiplier, rows, wide ? 2 * tile_panels : tile_panels>(strip, 0, prefetcher);

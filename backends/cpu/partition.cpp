@@ -1,29 +1,41 @@
 #include "backends/cpu/partition.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace xdna_gemm::cpu {
 
-Load count_load(Shape shape, const Blocking& blocking) {
+Load count_load(Shape shape, const Blocking& blocking, std::vector<double> speeds) {
+  speeds.resize(blocking.threads, 1);
+  const auto cost_of = [](const Box& box) {
+    return box.empty() ? 0
+                       : static_cast<double>((box.resident.size() + pack_cost_macs) * box.streamed.size() *
+                                             box.depth.size());
+  };
+  double least_cost = 0;
   double packed = 0;
-  double busiest_macs = 0;  // summed over the spans, since the team waits at the end of each
+  double duration = 0;  // summed over the spans, since the team waits at the end of each
   for_each_span(shape, blocking, [&](const Box& span) {
-    Index most_sums = 0;
+    std::vector<double> free_at(blocking.threads);
+    std::vector<int> taken(blocking.threads);
     Index packed_lines = span.resident.size();
-    for (int thread = 0; thread < blocking.threads; ++thread) {
-      const Range share = Teammate{thread, blocking.threads}.share(blocking.units());
-      Index sums = 0;
-      for (Index index = share.begin; index < share.end; ++index) {
-        const Box unit = unit_of(span, blocking, index);
-        sums += unit.resident.size() * unit.streamed.size();
-        if (unit.resident.size() > 0) packed_lines += unit.streamed.size();
+    for (int offset = 0; offset < blocking.threads;) {
+      const auto thread = static_cast<int>(std::ranges::min_element(free_at) - free_at.begin());
+      for (offset = 0; offset < blocking.threads; ++offset) {
+        const int owner = (thread + offset) % blocking.threads;
+        const Run run(span, blocking, owner);
+        if (taken[owner] == run.size()) continue;
+        const Box task = run[taken[owner]++];
+        free_at[thread] += cost_of(task) / speeds[thread];
+        if (!task.empty()) packed_lines += task.streamed.size();
+        break;
       }
-      most_sums = std::max(most_sums, sums);
     }
-    busiest_macs += static_cast<double>(most_sums) * static_cast<double>(span.depth.size());
+    duration += std::ranges::max(free_at);
+    least_cost += cost_of(span);
     packed += static_cast<double>(packed_lines * span.depth.size());
   });
-  return {.busy_share = shape.flops() / 2 / (busiest_macs * blocking.threads),
+  return {.busy_share = least_cost / (duration * std::accumulate(speeds.begin(), speeds.end(), 0.0)),
           .times_packed = packed / static_cast<double>(shape.k * (shape.m + shape.n))};
 }
 

@@ -1,16 +1,17 @@
-// Lists the cache lines that a strip should request while it multiplies.
+// The cache lines that a strip requests while it multiplies, which leaves the memory system idle.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
-#include "backends/cpu/kernels.hpp"
-#include "src/front/output.hpp"
 #include "src/runtime/buffer.hpp"
-#include "src/runtime/team.hpp"
+#include "xdna_gemm/matrix.hpp"
 
 namespace xdna_gemm::cpu {
+
+// An integer, since the lines of a prefetch may reach past the end of an object.
+using Address = std::uintptr_t;
 
 // Walks the cache lines of equally spaced runs of bytes.
 class LineWalk {
@@ -18,78 +19,70 @@ class LineWalk {
   LineWalk() = default;
 
   LineWalk(const void* first, Index runs, Index run_bytes, Index stride_bytes)
-      : run_(reinterpret_cast<Address>(first)), runs_left_(runs), stride_bytes_(stride_bytes) {
-    const bool aligned = (run_ | stride_bytes) % cache_line_bytes == 0;
-    lines_per_run_ = ceil_div(run_bytes, cache_line_bytes) + (aligned ? 0 : 1);
+      : line_(reinterpret_cast<Address>(first)) {
+    const bool aligned = (line_ | stride_bytes) % cache_line_bytes == 0;
+    left_in_run_ = lines_per_run_ = ceil_div(run_bytes, cache_line_bytes) + (aligned ? 0 : 1);
+    gap_bytes_ = stride_bytes - lines_per_run_ * cache_line_bytes;
+    lines_ = runs * lines_per_run_;
   }
 
   // A view with no contiguous dimension has no lines to walk.
   static LineWalk over(InputView view) {
     if (view.col_stride() != 1) view = view.transposed();
-    if (view.col_stride() != 1) return {};
-    return {view.data(), view.rows(), view.cols() * view.element_bytes(),
-            view.row_stride() * view.element_bytes()};
+    if (view.col_stride() != 1 || view.empty()) return {};
+    const Index run_bytes = view.cols() * view.element_bytes();
+    if (view.row_stride() == view.cols()) return {view.data(), 1, view.rows() * run_bytes, 0};
+    return {view.data(), view.rows(), run_bytes, view.row_stride() * view.element_bytes()};
   }
 
-  Index lines() const { return runs_left_ * lines_per_run_; }
+  Index lines() const { return lines_; }
 
-  // Writes up to `count` further addresses and returns their end. It may write up to a batch beyond that.
-  Address* take(Index count, Address* __restrict out) {
-    while (count > 0 && runs_left_ > 0) {
-      const Index taken = std::min(count, lines_per_run_ - line_);
-      for (Index done = 0; done < taken; done += prefetch_batch) {
-        const Address first = run_ + (line_ + done) * cache_line_bytes;
-#pragma GCC unroll 8
-        for (Index i = 0; i < prefetch_batch; ++i) out[done + i] = first + i * cache_line_bytes;
-      }
-      out += taken;
-      count -= taken;
-      line_ += taken;
-      if (line_ == lines_per_run_) {
-        line_ = 0;
-        run_ += stride_bytes_;
-        --runs_left_;
-      }
-    }
-    return out;
+  // The first of so many equal parts. The rest stays.
+  LineWalk split_off(Index parts) {
+    LineWalk first = *this;
+    if (lines_ == 0) return first;
+    first.lines_ = ceil_div(lines_, parts);
+    lines_ -= first.lines_;
+    const Index reached = lines_per_run_ - left_in_run_ + first.lines_;
+    line_ += first.lines_ * cache_line_bytes + reached / lines_per_run_ * gap_bytes_;
+    left_in_run_ = lines_per_run_ - reached % lines_per_run_;
+    return first;
+  }
+
+  Address take() {
+    const bool ends_run = --left_in_run_ == 0;
+    const Address taken = line_;
+    line_ += cache_line_bytes + (ends_run ? gap_bytes_ : 0);
+    left_in_run_ = ends_run ? lines_per_run_ : left_in_run_;
+    --lines_;
+    return taken;
   }
 
  private:
-  Address run_ = 0;
-  Index runs_left_ = 0;
-  Index stride_bytes_ = 0;
+  Address line_ = 0;
+  Index lines_ = 0;
+  Index left_in_run_ = 0;
   Index lines_per_run_ = 0;
-  Index line_ = 0;
+  Index gap_bytes_ = 0;
 };
 
-class PrefetchList {
+// Walks that are taken one after the other, from the last that was added.
+class Requests {
  public:
-  void clear() { end_ = lines_.data(); }
-  void add(LineWalk& walk, Index count) {
-    end_ = walk.take(std::min(count, capacity - (end_ - begin())), end_);
+  void add(const LineWalk& walk) {
+    if (walk.lines() > 0) walks_[count_++] = walk;
+    lines_ += walk.lines();
   }
 
-  void add_run(const Word* first, Index words) {
-    LineWalk walk(first, 1, words * Index{sizeof(Word)}, 0);
-    add(walk, walk.lines());
-  }
+  Index lines() const { return lines_; }  // of all that were added
 
-  void add_output(const Output& output, Range rows, Range cols) {
-    for (const InputView& view : {InputView(output.c), InputView(output.epilogue.pre_activation)}) {
-      if (view.empty()) continue;
-      LineWalk walk = LineWalk::over(view.block(rows.begin, cols.begin, rows.size(), cols.size()));
-      add(walk, walk.lines());
-    }
-  }
-
-  const Address* begin() const { return lines_.data(); }
-  const Address* end() const { return end_; }
+  // Empty once there are no more.
+  LineWalk take_walk() { return count_ > 0 ? walks_[--count_] : LineWalk{}; }
 
  private:
-  static constexpr Index capacity = 512;  // about as many as a strip can request
-
-  std::array<Address, capacity + prefetch_batch> lines_{};
-  Address* end_ = lines_.data();
+  std::array<LineWalk, 4> walks_;
+  int count_ = 0;
+  Index lines_ = 0;
 };
 
 }  // namespace xdna_gemm::cpu

@@ -1,13 +1,6 @@
 #include "backends/cpu/step.hpp"
 
 namespace xdna_gemm::cpu {
-namespace {
-
-// A resident block of up to 128 KiB stays in the L2 cache. A larger one's tiles come from the L3 cache, too
-// slowly for the first register block that reads them.
-constexpr Index near_resident_words = 32 << 10;
-
-}  // namespace
 
 StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& blocking,
                                const ScratchLayout& layout, const Toolkit& toolkit)
@@ -17,8 +10,7 @@ StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& b
       finish_(toolkit.finish),
       k_(product.shape().k),
       group_cols_(blocking.group_cols),
-      keeps_sums_(layout.has_steps()),
-      fetches_a_(!blocking.streams_a && layout.resident_words() > near_resident_words) {}
+      keeps_sums_(layout.has_steps()) {}
 
 // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
 template <class Visitor>
@@ -50,17 +42,21 @@ void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_st
   }
 }
 
-void StepMultiplier::multiply(const Step& step, LineWalk next_slice, PrefetchList& prefetch) const {
-  const Index strips =
+void StepMultiplier::multiply(const Step& step, std::array<LineWalk, 2> upcoming) const {
+  Index strips_left =
       ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), group_cols_);
-  const Index lines_per_strip = ceil_div(next_slice.lines(), strips);
   for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {
-    prefetch.clear();
-    if (finishes(step) && strip.out.c == nullptr) prefetch.add_output(output_, rows, cols);
-    prefetch.add(next_slice, lines_per_strip);
-    if (fetches_a_) prefetch.add_run(strip.a + step.a.stride, step.a.stride);
-    strip.prefetch = prefetch.begin();
-    strip.prefetch_end = prefetch.end();
+    Requests requests;
+    if (geometry_.words(step.depth.size()) >= chunk_words) {  // or there is no time to request anything
+      for (LineWalk& walk : upcoming) requests.add(walk.split_off(strips_left));
+      --strips_left;
+      if (finishes(step) && strip.out.c == nullptr) {
+        const Output part = output_.block(rows.begin, cols.begin, rows.size(), cols.size());
+        requests.add(LineWalk::over(part.epilogue.pre_activation));
+        requests.add(LineWalk::over(part.c));
+      }
+    }
+    strip.requests = &requests;
     kernels_.multiply(strip);
   });
 }

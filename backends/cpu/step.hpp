@@ -30,8 +30,8 @@ class StepMultiplier {
   StepMultiplier(const detail::Product& product, const Blocking& blocking, const ScratchLayout& layout,
                  const Toolkit& toolkit);
 
-  // Meanwhile it requests the memory of the next slice.
-  void multiply(const Step& step, LineWalk next_slice, PrefetchList& prefetch) const;
+  // Meanwhile it requests the memory that is to be packed next.
+  void multiply(const Step& step, std::array<LineWalk, 2> upcoming) const;
 
   // For few rows, where the step's B and the next slice lie in a PackedMatrix.
   void multiply_stored(const Step& step, const Word* next_slice) const;
@@ -49,7 +49,6 @@ class StepMultiplier {
   const Index k_;
   const Index group_cols_;
   const bool keeps_sums_;  // of a whole unit, and not just of one strip
-  const bool fetches_a_;
 };
 
 }  // namespace xdna_gemm::cpu

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
+#include <vector>
 
-#include "backends/cpu/prefetch.hpp"
 #include "src/runtime/buffer.hpp"
 
 namespace xdna_gemm::cpu {
@@ -13,17 +13,20 @@ namespace xdna_gemm::cpu {
 struct alignas(cache_line_bytes) ThreadSpace {
   Buffer slice;
   Buffer sums;
-  PrefetchList prefetch;
 
-  // The thread's share of the units. Others take from it too, once theirs are done.
-  std::atomic<Index> next_unit = 0;
-  Index end_unit = 0;
+  // Of the thread's run of tasks, over all spans. Others take from it too, once theirs are done.
+  alignas(cache_line_bytes) std::atomic<int> tasks_taken = 0;
 };
 
 struct Workspace {
   Buffer resident;
   Buffer span_sums;
   std::deque<ThreadSpace> threads;
+
+  // For each piece of the resident block: twice the number of the latest span to pack it, plus 1 while
+  // that goes on and 2 once it is done.
+  std::vector<std::atomic<int>> piece_stages;
+  alignas(cache_line_bytes) std::atomic<int> tasks_done = 0;
 
   std::size_t bytes() const {
     std::size_t total = resident.bytes() + span_sums.bytes();

@@ -12,8 +12,8 @@
 namespace xdna_gemm::bench {
 namespace {
 
-gpt2::Parameters random_gpt2() {
-  gpt2::Parameters weights({});
+finetune::Parameters random_gpt2() {
+  finetune::Parameters weights(finetune::Config{});
   std::minstd_rand random;
   std::uniform_real_distribution<float> small(-0.03F, 0.03F);
   std::ranges::generate(weights.values(), [&] { return small(random); });
@@ -32,16 +32,16 @@ void shared_training(benchmark::State& state, int threads) {
   };
 
   // The NPU's results are zeros, so the rate is 0, which keeps the weights sane at the same cost.
-  const gpt2::Settings run{.steps = 1, .learning_rate = 0, .repeat_batch = true};
-  std::vector<gpt2::Token> tokens(run.tokens_per_step() + 1);
-  std::iota(tokens.begin(), tokens.end(), 0);
-  gpt2::Batches batches(tokens, run, "");
-  gpt2::TrainingState shared_state(random_gpt2());
-  gpt2::Trainer cpu(shared_state, batches, run, Context({.threads = threads}));
-  gpt2::Trainer fast(shared_state, batches, run, automatic(level));
-  gpt2::Trainer slow(shared_state, batches, run, automatic(tenth));
-  const auto step_seconds = [](gpt2::Trainer& trainer) {
-    trainer.model().profile = {};
+  const finetune::Settings run{.steps = 1, .learning_rate = 0, .repeat_batch = true};
+  finetune::Dataset data{std::vector<finetune::Token>(run.tokens_per_step() + 1)};
+  std::iota(data.tokens.begin(), data.tokens.end(), 0);
+  finetune::Batches batches(data, run, "");
+  finetune::TrainingState shared_state(random_gpt2());
+  finetune::Trainer cpu(shared_state, batches, run, Context({.threads = threads}));
+  finetune::Trainer fast(shared_state, batches, run, automatic(level));
+  finetune::Trainer slow(shared_state, batches, run, automatic(tenth));
+  const auto step_seconds = [](finetune::Trainer& trainer) {
+    trainer.model().profile() = {};
     trainer.compute_gradients([] { return true; });
     return trainer.update().milliseconds / 1e3;
   };
@@ -52,7 +52,7 @@ void shared_training(benchmark::State& state, int threads) {
     for (const auto& [name, trainer] : {std::pair("simulated NPU as fast, auto", &fast),
                                         std::pair("simulated NPU a tenth as fast, auto", &slow)}) {
       const double peer = step_seconds(cpu);
-      const auto gemms = std::span(cpu.model().profile.seconds).first(3);
+      const auto gemms = std::span(cpu.model().profile().seconds).first(3);
       level = modelled / std::accumulate(gemms.begin(), gemms.end(), 0.0);
       tenth = level / 10;
       const double seconds = step_seconds(*trainer);

@@ -48,7 +48,7 @@ struct ContextOptions {
   std::filesystem::path manifest;  // a file or its folder; its designs replace `design`
   std::string family;              // the manifest's families to use, with commas between; see family.hpp
   Design design;
-  int threads = 0;                  // 0 follows OpenMP: OMP_NUM_THREADS, or else one for each core
+  int threads = 0;                  // 0 is OMP_NUM_THREADS, or else one for each physical core
   std::string cpu_target;           // one of cpu_targets(); if empty, XDNA_GEMM_CPU_TARGET or else the best
   std::optional<double> npu_share;  // of C's columns: 0 to 1, or automatic_share; by default all
 };

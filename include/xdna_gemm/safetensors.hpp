@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "xdna_gemm/bf16.hpp"
 #include "xdna_gemm/export.h"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/shape.hpp"
@@ -43,6 +44,9 @@ class XDNA_GEMM_API SafetensorsReader {
   // Reads an F32, F16 or BF16 tensor exactly. `values` must have its element count.
   void read(std::string_view name, std::span<float> values) const;
 
+  // The same, for a BF16 tensor as it is.
+  void read_bf16(std::string_view name, std::span<Bf16> values) const;
+
  private:
   InputFile file_;
   std::vector<TensorInfo> tensors_;
@@ -50,7 +54,8 @@ class XDNA_GEMM_API SafetensorsReader {
   TensorMetadata metadata_;
 };
 
-// Declare every F32 tensor, write each in that order, then commit. Until then the old file stays whole.
+// Declare every F32 or BF16 tensor, write each in that order, then commit. Until then the old file stays
+// whole.
 class XDNA_GEMM_API SafetensorsWriter {
  public:
   // Transformers expects {"format", "pt"} among the metadata.
@@ -58,9 +63,13 @@ class XDNA_GEMM_API SafetensorsWriter {
                     const TensorMetadata& metadata = {});
 
   void write(std::string_view name, std::span<const float> values);
+  void write_bf16(std::string_view name, std::span<const Bf16> values);
   void commit();
 
  private:
+  void write_next(std::string_view name, std::string_view dtype, std::size_t count,
+                  std::span<const std::byte> bytes);
+
   AtomicWriter file_;
   std::vector<TensorInfo> tensors_;
   std::size_t written_ = 0;

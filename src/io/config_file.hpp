@@ -16,6 +16,16 @@
 
 namespace xdna_gemm {
 
+struct LlamaSizes {
+  Index layers = 0;
+  Index channels = 0;
+  Index vocabulary = 0;
+  Index mlp_channels = 0;
+  Index heads = 0;
+  Index key_heads = 0;
+  Index head_channels = 0;
+};
+
 // A key that is absent or null has Transformers' default.
 class ConfigFile {
  public:
@@ -43,6 +53,29 @@ class ConfigFile {
             .channels = size("hidden_size", size("n_embd", small.channels, most), most),
             .vocabulary = size("vocab_size", small.vocabulary, most),
             .mlp_channels = size("n_inner", small.mlp_channels, most)};
+  }
+
+  // Each type has its own defaults in Transformers, but save_pretrained always writes these sizes.
+  LlamaSizes llama_sizes(Index most_layers = max_dimension, Index most = max_dimension) const {
+    const auto given = [&](const char* key, Index limit, Index fallback = 0) {
+      if (fallback == 0 && !has(key)) refuse(key, "given");
+      return size(key, fallback, limit);
+    };
+    LlamaSizes sizes{given("num_hidden_layers", most_layers), given("hidden_size", most),
+                     given("vocab_size", most), given("intermediate_size", most),
+                     given("num_attention_heads", most)};
+    sizes.head_channels =
+        given("head_dim", most, fields_["model_type"] == "qwen3" ? 128 : sizes.channels / sizes.heads);
+    sizes.key_heads = given("num_key_value_heads", most, fields_["model_type"] == "llama" ? sizes.heads : 0);
+    return sizes;
+  }
+
+  // The object under `key`, which is empty if there is none.
+  ConfigFile part(const char* key) const {
+    if (has(key) && !fields_[key].is_object()) refuse(key, "an object");
+    ConfigFile inner = *this;
+    inner.fields_ = has(key) ? fields_[key] : nlohmann::json::object();
+    return inner;
   }
 
   Index size(const char* key, Index fallback, Index most) const {

@@ -138,14 +138,15 @@ std::string format_header(const std::vector<TensorInfo>& tensors, const TensorMe
   if (!metadata.empty()) header[metadata_key] = metadata;
   std::uint64_t offset = 0;
   for (const TensorInfo& tensor : tensors) {
-    if (tensor.dtype != "F32") {
-      fail(ErrorCode::unsupported, "tensor {} is {}, but only F32 can be written", io::excerpt(tensor.name),
-           tensor.dtype);
+    if (tensor.dtype != "F32" && tensor.dtype != "BF16") {
+      fail(ErrorCode::unsupported, "tensor {} is {}, but only F32 and BF16 can be written",
+           io::excerpt(tensor.name), tensor.dtype);
     }
     if (tensor.name == metadata_key || header.contains(tensor.name)) {
       fail(ErrorCode::invalid_argument, "the tensor name {} is already taken", io::excerpt(tensor.name));
     }
-    const std::uint64_t end = offset + tensor.element_count() * sizeof(float);
+    const std::uint64_t end =
+        offset + tensor.element_count() * (tensor.dtype == "F32" ? sizeof(float) : sizeof(Bf16));
     header[tensor.name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
@@ -216,6 +217,14 @@ void SafetensorsReader::read(std::string_view name, std::span<float> values) con
   io::read_floats(file_, offsets_bytes_[tensor - tensors_.data()], *type, std::endian::little, values);
 }
 
+void SafetensorsReader::read_bf16(std::string_view name, std::span<Bf16> values) const {
+  const TensorInfo* const tensor = find(name);
+  if (tensor == nullptr || tensor->dtype != "BF16")
+    fail(ErrorCode::bad_file, "{} has no BF16 tensor {}", path().string(), io::excerpt(name));
+  check_count(*tensor, values.size());
+  file_.read(offsets_bytes_[tensor - tensors_.data()], std::as_writable_bytes(values));
+}
+
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, std::vector<TensorInfo> tensors,
                                      const TensorMetadata& metadata)
     : file_(path), tensors_(std::move(tensors)) {
@@ -232,12 +241,25 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, std::vec
 }
 
 void SafetensorsWriter::write(std::string_view name, std::span<const float> values) {
+  write_next(name, "F32", values.size(), std::as_bytes(values));
+}
+
+void SafetensorsWriter::write_bf16(std::string_view name, std::span<const Bf16> values) {
+  write_next(name, "BF16", values.size(), std::as_bytes(values));
+}
+
+void SafetensorsWriter::write_next(std::string_view name, std::string_view dtype, std::size_t count,
+                                   std::span<const std::byte> bytes) {
   if (written_ == tensors_.size() || tensors_[written_].name != name) {
     fail(ErrorCode::invalid_argument, "tensor {} is out of turn: write each once, in the order declared",
          io::excerpt(name));
   }
-  check_count(tensors_[written_], values.size());
-  file_.write(std::as_bytes(values));
+  if (tensors_[written_].dtype != dtype) {
+    fail(ErrorCode::invalid_argument, "tensor {} was declared as {}, not {}", io::excerpt(name),
+         tensors_[written_].dtype, dtype);
+  }
+  check_count(tensors_[written_], count);
+  file_.write(bytes);
   ++written_;
 }
 

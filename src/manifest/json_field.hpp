@@ -46,10 +46,4 @@ class JsonField {
   std::string place_;                            // such as families[0].rows
 };
 
-// The file itself, or the one of this name in a folder.
-inline std::filesystem::path file_or_in_folder(const std::filesystem::path& path, std::string_view name) {
-  std::error_code ignored;  // opening the file reports it
-  return std::filesystem::is_directory(path, ignored) ? path / name : path;
-}
-
 }  // namespace xdna_gemm

@@ -1,6 +1,7 @@
 // The sizes of a model's weights, from its config.json.
 #include "src/io/config_file.hpp"
 #include "src/manifest/json_field.hpp"
+#include "src/manifest/place.hpp"
 #include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm {
@@ -12,20 +13,9 @@ ConfigFile open_config(const std::filesystem::path& path) {
   return {file_or_in_folder(path, "config.json"), max_json_file_bytes};
 }
 
-// Llama's layout. Each type has its own defaults in Transformers, but save_pretrained always writes these
-// sizes.
-ModelShape gated_decoder(const ConfigFile& file, std::string_view type) {
-  const auto size = [&](const char* key, Index fallback = 0) {
-    if (fallback == 0 && !file.has(key)) file.refuse(key, "given");
-    return file.size(key, fallback, max_dimension);
-  };
-  const Index layers = size("num_hidden_layers");
-  const Index channels = size("hidden_size");
-  const Index vocabulary = size("vocab_size");
-  const Index mlp_channels = size("intermediate_size");
-  const Index heads = size("num_attention_heads");
-  const Index head_channels = size("head_dim", type == "qwen3" ? 128 : channels / heads);
-  const Index key_heads = size("num_key_value_heads", type == "llama" ? heads : 0);
+ModelShape gated_decoder(const ConfigFile& file) {
+  const auto [layers, channels, vocabulary, mlp_channels, heads, key_heads, head_channels] =
+      file.llama_sizes();
   return {layers,
           channels,
           vocabulary,
@@ -53,7 +43,7 @@ ModelShape read_model_config(const std::filesystem::path& path) {
   const ConfigFile file = open_config(path);
   const std::string type =
       file.require_type({"gpt2", "llama", "mistral", "qwen2", "qwen3"}, other_model_advice);
-  return type == "gpt2" ? model_shape(file.gpt2_shape()) : gated_decoder(file, type);
+  return type == "gpt2" ? model_shape(file.gpt2_shape()) : gated_decoder(file);
 }
 
 }  // namespace xdna_gemm

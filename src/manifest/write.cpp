@@ -4,6 +4,7 @@
 #include "src/io/plan_json.hpp"
 #include "src/manifest/check.hpp"
 #include "src/manifest/json_field.hpp"
+#include "src/manifest/place.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/file.hpp"
 
@@ -91,7 +92,7 @@ std::string to_json(const Manifest& manifest) {
 }
 
 void write_manifest(const std::filesystem::path& path, const Manifest& manifest) {
-  write_file(file_or_in_folder(path, manifest_file_name), to_json(manifest));
+  write_file(file_or_in_folder(path), to_json(manifest));
 }
 
 }  // namespace xdna_gemm

@@ -4,7 +4,10 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cfenv>
+#include <chrono>
+#include <thread>
 
 #include "src/runtime/threads.hpp"
 #include "xdna_gemm/shape.hpp"
@@ -50,14 +53,18 @@ struct Teammate {
   int team_size = 1;
 
   Range share(Index count, Index grain = 1) const { return Range{0, count}.part(index, team_size, grain); }
-
-  void wait_for_team() const {
-    // A lone worker may be inside the caller's own region, whose barrier is not ours to use.
-    if (team_size > 1) {
-#pragma omp barrier
-    }
-  }
 };
+
+// Waits until `count` has reached `goal`. A long wait means that a teammate has lost its core, and it may be
+// queued for this one. Sleeping would be worse: the kernel then gathers the team on one core, where OpenMP
+// spins.
+inline void await(const std::atomic<int>& count, int goal) {
+  constexpr std::chrono::microseconds patience(200);
+  if (count >= goal) return;
+  for (const auto start = std::chrono::steady_clock::now(); count < goal;) {
+    if (std::chrono::steady_clock::now() - start > patience) std::this_thread::yield();
+  }
+}
 
 // Calls `work(Teammate)`, which must not throw, on at most `threads` threads.
 template <class Work>

@@ -4,10 +4,12 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <mutex>
 #include <vector>
 
 #include "src/base/fail.hpp"
+#include "src/runtime/cores.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {
@@ -42,6 +44,15 @@ int startable_team(int threads) {
   return std::min(threads, granted);
 }
 
+// OpenMP's own default is every hardware thread. Any other count is the user's choice.
+int default_threads() {
+  const int chosen = std::min(omp_get_max_threads(), max_threads);
+  if (std::getenv("OMP_NUM_THREADS") != nullptr || chosen != omp_get_num_procs()) return chosen;
+  // OpenMP binds its first thread to one place, whose mask then says nothing of the others.
+  if (omp_get_proc_bind() != omp_proc_bind_false) return std::clamp(omp_get_num_places(), 1, chosen);
+  return std::min(chosen, count_cores(allowed_cpus()));
+}
+
 }  // namespace
 
 int resolve_threads(int threads) {
@@ -49,7 +60,7 @@ int resolve_threads(int threads) {
     fail(ErrorCode::invalid_argument, "cannot use {} threads: ask for 1 to {}, or 0 for one on each core",
          threads, max_threads);
   }
-  return startable_team(threads > 0 ? threads : std::min(omp_get_max_threads(), max_threads));
+  return startable_team(threads > 0 ? threads : default_threads());
 }
 
 // Inside the caller's parallel region the cores are already taken.

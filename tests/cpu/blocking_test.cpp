@@ -28,6 +28,10 @@ TEST_CASE("any blocking gives the same bits") {
       const cpu::Toolkit toolkit(target, {});
       cpu::Blocking blocking = cpu::choose_blocking(shape, toolkit.kernels.geometry, 1, false);
       blocking.threads = static_cast<int>(uniform(random, 1, 5));
+      blocking.team = blocking.threads + static_cast<int>(uniform(random, 0, 1));
+      blocking.tail_slices = uniform(random, 1, 3);
+      blocking.tail_parts = uniform(random, 1, 3);
+      blocking.piece_lines = blocking.resident_grain * uniform(random, 1, 2);
       blocking.resident_lines = blocking.resident_grain * uniform(random, 1, 4);
       blocking.step_depth = 64;
       blocking.span_depth = 64 * uniform(random, 1, 4);
@@ -39,7 +43,7 @@ TEST_CASE("any blocking gives the same bits") {
 
       Matrix<float> c = before;
       cpu::Workspace workspace;
-      cpu::run_blocked({a, b, nullptr, {c, {.beta = 2}}}, blocking, toolkit, workspace);
+      cpu::run_blocked({a, b, nullptr, {MatrixView<float>(c), {.beta = 2}}}, blocking, toolkit, workspace);
       CHECK_MESSAGE(count_differences(c, expected) == 0, to_string(shape), " on ", target.name());
     }
   }

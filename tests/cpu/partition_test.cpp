@@ -24,15 +24,30 @@ void count_packed(InputView source, cpu::Word* /*to*/, Index /*stride*/) {
 
 }  // namespace
 
-TEST_CASE("16 threads share each of GPT-2's shapes evenly and pack nothing twice") {
+// A step's products, each weighed by its time.
+double busy_share_of_step(const cpu::Geometry& geometry, const std::vector<double>& speeds) {
+  double work = 0;
+  double time = 0;
+  for (const WorkloadGemm& gemm : training_workload()) {
+    const cpu::Blocking blocking =
+        cpu::choose_blocking(gemm.shape, geometry, static_cast<int>(speeds.size()), false);
+    const double macs = 1.0 * gemm.calls * gemm.shape.m * gemm.shape.k * gemm.shape.n;
+    work += macs;
+    time += macs / cpu::count_load(gemm.shape, blocking, speeds).busy_share;
+  }
+  return work / time;
+}
+
+TEST_CASE("by count a team stays busy in a GPT-2 step on unequal cores and with one held up") {
+  std::vector<double> strix(12, 0.65);
+  std::fill_n(strix.begin(), 4, 1);
+  std::vector<double> held_up = strix;
+  held_up[0] = 0.5;
   for (const cpu::Geometry geometry : {cpu::Geometry{8, 48, 16, 2}, {8, 48, 16, 1}, {6, 16, 8, 1}}) {
-    for (const WorkloadGemm& gemm : training_workload()) {
-      INFO(to_string(gemm.shape), " in blocks ", geometry.tile_cols, " wide");
-      const cpu::Load load =
-          cpu::count_load(gemm.shape, cpu::choose_blocking(gemm.shape, geometry, laptop_threads, false));
-      CHECK(load.busy_share >= 0.95);
-      CHECK(load.times_packed == 1);
-    }
+    INFO("in blocks ", geometry.tile_cols, " wide");
+    CHECK(busy_share_of_step(geometry, std::vector<double>(laptop_threads, 1)) >= 0.95);
+    CHECK(busy_share_of_step(geometry, strix) >= 0.9);
+    CHECK(busy_share_of_step(geometry, held_up) >= 0.85);
   }
 }
 
@@ -48,13 +63,14 @@ TEST_CASE("a load counts the elements that a run really packs") {
   toolkit.kernels.multiply = [](const cpu::Strip& /*strip*/) {};
   cpu::Blocking blocking = cpu::choose_blocking(shape, toolkit.kernels.geometry, 4, false);
   blocking.resident_parts = 3;
+  blocking.tail_parts = 1;
 
   const Matrix<float> a(shape.m, shape.k);
   const Matrix<float> b(shape.k, shape.n);
   Matrix<float> c(shape.m, shape.n);
   cpu::Workspace workspace;
   elements_packed = 0;
-  cpu::run_blocked({a, b, nullptr, {c, {}}}, blocking, toolkit, workspace);
+  cpu::run_blocked({a, b, nullptr, {MatrixView<float>(c), {}}}, blocking, toolkit, workspace);
   CHECK(elements_packed == 70 * (100 + 3 * 300));
   CHECK(cpu::count_load(shape, blocking).times_packed == 2.5);
 }

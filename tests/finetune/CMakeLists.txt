@@ -1,6 +1,6 @@
 if(TARGET xdna-finetune)
   xdna_gemm_add_tests(finetune)
-  target_link_libraries(finetune_tests PRIVATE gpt2 test_support)
+  target_link_libraries(finetune_tests PRIVATE finetune test_support)
   target_compile_definitions(finetune_tests PRIVATE XDNA_FINETUNE_PROGRAM="$<TARGET_FILE:xdna-finetune>")
   add_dependencies(finetune_tests xdna-finetune)
 endif()

@@ -2,7 +2,7 @@
 
 #include "tests/finetune/workshop.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 TEST_CASE("a loss curve copes with one step and with no change") {
@@ -29,12 +29,12 @@ TEST_CASE("losses at both ends of f32 can be drawn") {
 }
 
 TEST_CASE_FIXTURE(Workshop, "the curve of a resumed run is that of an unbroken one") {
-  succeed(train + "--steps 3 --resume --out out");
-  succeed(train + "--steps 6 --resume --out out");
-  succeed(train + "--steps 6 --out whole");
+  succeed(train + "--validate-every 3 --steps 3 --resume --out out");
+  succeed(train + "--validate-every 3 --steps 6 --resume --out out");
+  succeed(train + "--validate-every 3 --steps 6 --out whole");
   CHECK(holds(read("out/loss.svg"), "at step 6"));
   CHECK(read("out/loss.svg") == read("whole/loss.svg"));
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace finetune

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "tests/finetune/workshop.hpp"
 #include "tests/support/errors.hpp"
@@ -9,7 +10,7 @@
 #include "train/sampling.hpp"
 #include "train/tensors.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 TEST_CASE("the generator is SplitMix64") {
@@ -19,22 +20,22 @@ TEST_CASE("the generator is SplitMix64") {
 }
 
 TEST_CASE("each epoch has every training sequence once and no validation target") {
-  std::vector<Token> tokens(111);
-  std::iota(tokens.begin(), tokens.end(), 0);
+  Dataset data{std::vector<Token>(111)};
+  std::iota(data.tokens.begin(), data.tokens.end(), 0);
   const Settings settings{.batch = 1, .context = 5, .validation_tokens = 10};
-  Batches batches(tokens, settings, "");
-  CHECK(batches.validation()[1] == 101);
+  Batches batches(data, settings, "");
+  CHECK(batches.validation().example(0).tokens[1] == 101);
   REQUIRE(batches.sequences_per_epoch() == 20);
   std::vector<Token> targets[2];
   for (Index position = 0; position < 40; ++position) {
     const Batch batch = batches.at(position);
     CHECK(batch.inputs[0] + 1 == batch.targets[0]);
-    CHECK(Batches(tokens, settings, "").at(position).inputs[0] == batch.inputs[0]);
+    CHECK(Batches(data, settings, "").at(position).inputs[0] == batch.inputs[0]);
     std::ranges::copy(batch.targets, std::back_inserter(targets[position / 20]));
   }
   CHECK(targets[0] != targets[1]);
   for (const auto& epoch : targets)
-    CHECK(std::ranges::is_permutation(epoch, std::span(tokens).subspan(1, 100)));
+    CHECK(std::ranges::is_permutation(epoch, std::span(data.tokens).subspan(1, 100)));
 }
 
 TEST_CASE("tokens are drawn from the softmax of the top k") {
@@ -51,13 +52,24 @@ TEST_CASE("tokens are drawn from the softmax of the top k") {
   }
 }
 
+TEST_CASE("top p keeps the fewest tokens that have that much of the probability") {
+  const std::vector<float> logits{std::log(0.2F), std::log(0.5F), std::log(0.3F)};
+  for (const auto& [top_p, expected] : {std::pair(0.49, std::set{1}), {0.51, {1, 2}}, {0.81, {0, 1, 2}}}) {
+    Random random(0);
+    std::set<Token> drawn;
+    for (int draw = 0; draw < 200; ++draw)
+      drawn.insert(sample_token(logits, {.temperature = 1, .top_p = top_p}, random));
+    CHECK(drawn == expected);
+  }
+}
+
 TEST_CASE_FIXTURE(Workshop, "linear weights are transposed on the way in and out") {
   const Parameters weights = load_weights(folder / "model");
   Matrix<float> stored(20, 60);
   xdna_gemm::SafetensorsReader(folder / "model/model.safetensors")
       .read("h.1.attn.c_attn.weight", stored.values());
   for (Index in = 0; in < 20; ++in) {
-    for (Index out = 0; out < 60; ++out) CHECK(weights.blocks[1].qkv.weight(out, in) == stored(in, out));
+    for (Index out = 0; out < 60; ++out) CHECK(weights.blocks[1].qkv.weight.wide(out, in) == stored(in, out));
   }
   save_tensors(weights, folder / "copy");
   CHECK((read("copy") == read("model/model.safetensors")));
@@ -65,7 +77,7 @@ TEST_CASE_FIXTURE(Workshop, "linear weights are transposed on the way in and out
 
 TEST_CASE_FIXTURE(Workshop, "a config that we would compute wrongly is refused by name") {
   const std::pair<const char*, const char*> cases[] = {
-      {R"("model_type": "llama")", "llama"},
+      {R"("model_type": "gemma")", "gemma"},
       {R"("architectures": ["GPT2ForSequenceClassification"])", "GPT2ForSequenceClassification"},
       {R"("activation_function": "gelu")", "activation_function"},
       {R"("tie_word_embeddings": false)", "tie_word_embeddings"},
@@ -91,7 +103,7 @@ TEST_CASE_FIXTURE(Workshop, "a config that we would compute wrongly is refused b
 
 TEST_CASE_FIXTURE(Workshop, "a stored head must equal the embedding") {
   const Parameters weights = load_weights(folder / "model");
-  std::vector<float> head(weights.token_embedding.data, weights.token_embedding.data + 272 * 20);
+  std::vector<float> head(weights.token_embedding.wide.data, weights.token_embedding.wide.data + 272 * 20);
   const auto save_with_head = [&] {
     std::vector<xdna_gemm::TensorInfo> declared{{"lm_head.weight", {272, 20}}};
     declare_tensors(weights, "transformer.", declared);
@@ -108,4 +120,4 @@ TEST_CASE_FIXTURE(Workshop, "a stored head must equal the embedding") {
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace finetune

@@ -6,15 +6,10 @@
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/safetensors.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-
-double number_after(const std::string& text, std::string_view key) {
-  REQUIRE(holds(text, key));
-  return std::stod(text.substr(text.find(key) + key.size()));
-}
 
 TEST_CASE_FIXTURE(Workshop, "training lowers the loss that eval then reports") {
   const std::string eval = R"("$0" eval --data data.txt --context 8 --tokens 16 --json --model )";
@@ -52,7 +47,7 @@ TEST_CASE_FIXTURE(Workshop, "another model or a live run in the output folder is
   succeed(train + "--steps 1 --out out --overwrite");
   CHECK(!fs::exists(folder / "out/added_tokens.json"));
   succeed("cd out; ls added_tokens.json.replaced model.safetensors.replaced");
-  const OutputFolder held(folder / "out", folder / "model", folder / "data.txt");
+  const OutputFolder held(folder / "out", folder / "model", Config{}, {});
   check_refused(train + "--steps 1 --out out", "another run");
 }
 
@@ -165,4 +160,4 @@ TEST_CASE_FIXTURE(Workshop, "generation is seeded and goes past the model's posi
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace finetune

@@ -5,7 +5,7 @@
 #include "tests/finetune/workshop.hpp"
 #include "train/checkpoint.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
@@ -172,10 +172,10 @@ TEST_CASE_FIXTURE(Workshop, "a resume refuses another run's or a damaged checkpo
   folder.file("data.txt", read("data.txt").replace(0, 1, "0"));
   check_refused(resume + "3", "its history is not finite");
   const std::string version = R"("xdna_finetune_checkpoint":")";
-  bytes.at(bytes.find(version) + version.size()) = '2';
+  bytes.at(bytes.find(version) + version.size()) = '3';
   folder.file("out/training.checkpoint", bytes);
-  check_refused(resume + "3", "version 2, but this program reads version 1");
+  check_refused(resume + "3", "version 3, but this program reads");
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace finetune

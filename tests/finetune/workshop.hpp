@@ -3,13 +3,13 @@
 
 #include <doctest/doctest.h>
 
+#include "random.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/support/tiny_tokenizer.hpp"
 #include "train/model_folder.hpp"
-#include "train/random.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 using xdna_gemm::test::Outcome;
 
@@ -18,24 +18,33 @@ inline const std::string train =
 
 inline bool holds(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
+inline double number_after(const std::string& text, std::string_view key) {
+  REQUIRE(holds(text, key));
+  return std::stod(text.substr(text.find(key) + key.size()));
+}
+
 struct Workshop {
   xdna_gemm::test::ScratchFolder folder;
 
   Workshop() {
     xdna_gemm::test::write_tiny_tokenizer(folder / "model");
     write_config();
-    Random random(1);
-    const Parameters weights(read_config(folder / "model"));
-    for (const NamedTensor& tensor : weights.tensors()) {
-      for (float& value : std::span(tensor.view.data, tensor.view.rows * tensor.view.cols)) {
-        value = static_cast<float>(random.uniform() - 0.5);
-      }
-    }
-    save_tensors(weights, folder / "model/model.safetensors");
+    write_weights();
     std::string text;
     for (int line = 0; line < 12; ++line)
       text += fmt::format("{} boats came in on day {}.\n", line * line, line);
     folder.file("data.txt", text);
+  }
+
+  void write_weights(xdna_gemm::ElementType type = xdna_gemm::ElementType::f32) const {
+    Random random(1);
+    const Parameters weights(read_config(folder / "model"));
+    for (const NamedTensor& tensor : weights.tensors()) {
+      const MatrixView<float> matrix = tensor.values.wide;
+      for (float& value : std::span(matrix.data, matrix.rows * matrix.cols))
+        value = static_cast<float>(random.uniform() - 0.5);
+    }
+    save_tensors(weights, folder / "model/model.safetensors", {}, type);
   }
 
   // Of two equal keys, the later wins.
@@ -69,4 +78,30 @@ struct Workshop {
   }
 };
 
-}  // namespace gpt2
+// The same with a tiny Llama in bf16 that speaks ChatML, and eight conversations in chats.jsonl.
+struct ChatWorkshop : Workshop {
+  ChatWorkshop() {
+    xdna_gemm::test::write_tiny_chat_tokenizer(folder / "model");
+    write_llama_config();
+    write_weights(xdna_gemm::ElementType::bf16);
+    std::string chats;
+    for (int day = 0; day < 8; ++day)
+      chats +=
+          fmt::format(R"({{"prompt": "Day {}?", "completion": "{} boats"}})", day, std::string(day, 'I')) +
+          '\n';
+    folder.file("chats.jsonl", chats);
+  }
+
+  void write_llama_config(std::string_view overrides = R"("mlp_bias": false)") const {
+    folder.file("model/config.json",
+                fmt::format(R"({{"model_type": "llama", "num_hidden_layers": 2, "num_attention_heads": 4,
+                                 "num_key_value_heads": 2, "hidden_size": 24, "intermediate_size": 40,
+                                 "max_position_embeddings": 64, "vocab_size": 280, {}}})",
+                            overrides));
+  }
+};
+
+inline const std::string tune =
+    R"("$0" train --model model --data chats.jsonl --batch 2 --threads 1 --lr 0.01 )";
+
+}  // namespace finetune

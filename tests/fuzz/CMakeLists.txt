@@ -1,9 +1,9 @@
-if(NOT TARGET gpt2)
+if(NOT TARGET finetune)
   return()
 endif()
 
 xdna_gemm_add_tests(fuzz)
-target_link_libraries(fuzz_tests PRIVATE gpt2 test_support)
+target_link_libraries(fuzz_tests PRIVATE finetune test_support)
 target_compile_definitions(fuzz_tests PRIVATE XDNA_GEMM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The program that ./run builds. It takes the parsers' sources alone, since kernels are slow to instrument.
@@ -12,7 +12,7 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
     backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/shims src/xclbin/*
     src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/base/format src/base/shape
-    tools/finetune/text/* tools/finetune/model/parameters tools/finetune/train/model_*
+    tools/finetune/text/* tools/finetune/model/parameters tools/finetune/train/model_* tools/finetune/train/adapter
     tools/finetune/train/checkpoint tools/finetune/train/loss_curve tools/finetune/train/tensors)
   list(TRANSFORM parsers REPLACE ".+" "${root}/\\0.cpp")
   file(GLOB sources CONFIGURE_DEPENDS ${parsers})
@@ -21,8 +21,7 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   xdna_gemm_configure(xdna-fuzz)
   target_compile_options(xdna-fuzz PRIVATE -O1)
   target_compile_definitions(xdna-fuzz PRIVATE XDNA_GEMM_SOURCE_DIR="${root}" _GLIBCXX_ASSERTIONS)
-  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/tools/finetune
-    ${PCRE2_INCLUDE_DIR})
+  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/tools/finetune)
   target_link_libraries(xdna-fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json MbedTLS::mbedcrypto
-    ${PCRE2_LIBRARY})
+    xdna_gemm_pcre2 xdna_gemm_utf8proc)
 endif()

@@ -10,44 +10,46 @@
 namespace xdna_gemm::fuzz {
 namespace {
 
-constexpr gpt2::Config checkpoint_config{
+constexpr finetune::Config checkpoint_config{
     .layers = 0, .heads = 1, .channels = 2, .mlp_channels = 3, .vocabulary = 3, .positions = 2};
 
-gpt2::RunIdentity checkpoint_identity() {
-  return gpt2::identify_run(gpt2::Parameters(checkpoint_config), {}, {}, {});
+finetune::RunIdentity checkpoint_identity() {
+  return finetune::identify_run({finetune::Parameters(checkpoint_config), {}}, {}, {});
 }
 
 std::vector<std::string> checkpoint_seeds() {
-  gpt2::TrainingState state{gpt2::Parameters(checkpoint_config)};
+  finetune::TrainingState state{finetune::Parameters(checkpoint_config)};
   std::vector<std::string> seeds;
   for (int steps = 0; steps < 4; ++steps) {
-    gpt2::save_checkpoint(scratch() / "seed.checkpoint", state, checkpoint_identity(), 9);
+    finetune::save_checkpoint(scratch() / "seed.checkpoint", state, checkpoint_identity(), 9);
     seeds.push_back(safetensors_input(scratch() / "seed.checkpoint"));
     state.history.push_back({3.5F - steps, 1e-4F, 20});
     state.data_position += 4;
+    if (steps > 0) state.validation_losses[steps] = 2.5F;
   }
   return seeds;
 }
 
 bool run_checkpoint(std::string_view input) {
   if (!write_safetensors("in.checkpoint", input)) return false;
-  const gpt2::RunIdentity identity = checkpoint_identity();
+  const finetune::RunIdentity identity = checkpoint_identity();
   const auto load = [&](const char* name) {
-    return gpt2::Checkpoint(scratch() / name).load(checkpoint_config, identity);
+    return finetune::Checkpoint(scratch() / name).load(checkpoint_config, identity);
   };
-  refusal([] { gpt2::Checkpoint(scratch() / "in.checkpoint").planned_steps(); });
-  std::optional<gpt2::TrainingState> state;
+  refusal([] { finetune::Checkpoint(scratch() / "in.checkpoint").planned_steps(); });
+  std::optional<finetune::TrainingState> state;
   if (refusal([&] { state.emplace(load("in.checkpoint")); })) return false;
 
   for (const auto& [loss, rate, milliseconds] : state->history) {
     require(std::isfinite(loss) && std::isfinite(rate) && std::isfinite(milliseconds), "the log stays JSON");
   }
-  const std::string curve = gpt2::loss_curve_svg(state->history);
+  const std::string curve = finetune::loss_curve_svg(state->history, state->validation_losses);
   require(curve.find("nan") == std::string::npos && curve.size() < 1 << 16, "the loss curve can be drawn");
 
-  gpt2::save_checkpoint(scratch() / "out.checkpoint", *state, identity, 9);
-  const gpt2::TrainingState again = load("out.checkpoint");
+  finetune::save_checkpoint(scratch() / "out.checkpoint", *state, identity, 9);
+  const finetune::TrainingState again = load("out.checkpoint");
   require(again.steps_done() == state->steps_done() && again.data_position == state->data_position &&
+              again.validation_losses == state->validation_losses &&
               same_bytes(again.weights.values(), state->weights.values()) &&
               same_bytes(again.first_moments.values(), state->first_moments.values()) &&
               same_bytes(again.second_moments.values(), state->second_moments.values()),

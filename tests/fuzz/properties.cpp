@@ -21,7 +21,7 @@ std::optional<std::string> refusal(const std::function<void()>& action) {
   } catch (const Error& error) {
     std::string message = error.what();
     require(!message.empty() && message.size() < 9000, "a message is short: " + message);
-    require(!gpt2::find_invalid_utf8(message), "a message is UTF-8: " + message);
+    require(!finetune::find_invalid_utf8(message), "a message is UTF-8: " + message);
     require(std::ranges::none_of(message, [](unsigned char byte) { return byte < ' '; }),
             "a message has no control character: " + message);
     return message;

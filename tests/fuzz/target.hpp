@@ -16,11 +16,12 @@ struct Target {
   bool holds_json = false;
 };
 
-extern const Target checkpoint_target, manifest_target, model_target, npy_target, safetensors_target,
-    stream_target, text_target, tokenizer_target, tokens_target, xclbin_target;
+extern const Target adapter_target, chat_target, checkpoint_target, manifest_target, model_target, npy_target,
+    safetensors_target, stream_target, text_target, tokenizer_target, tokens_target, xclbin_target;
 
-inline constexpr const Target* targets[] = {
-    &npy_target,    &safetensors_target, &tokens_target,     &text_target,  &tokenizer_target,
-    &stream_target, &manifest_target,    &checkpoint_target, &model_target, &xclbin_target};
+inline constexpr const Target* targets[] = {&npy_target,      &safetensors_target, &tokens_target,
+                                            &text_target,     &tokenizer_target,   &stream_target,
+                                            &manifest_target, &checkpoint_target,  &model_target,
+                                            &xclbin_target,   &chat_target,        &adapter_target};
 
 }  // namespace xdna_gemm::fuzz

@@ -10,13 +10,14 @@
 namespace xdna_gemm::fuzz {
 namespace {
 
-using gpt2::DataKind;
-using gpt2::Token;
+using finetune::DataKind;
+using finetune::replace_all;
+using finetune::Token;
 
-const gpt2::Tokenizer& data_tokenizer() {
-  static const gpt2::Tokenizer tokenizer = [] {
+const finetune::Tokenizer& data_tokenizer() {
+  static const finetune::Tokenizer tokenizer = [] {
     test::write_tiny_tokenizer(scratch() / "tiny");
-    return gpt2::Tokenizer(scratch() / "tiny");
+    return finetune::Tokenizer(scratch() / "tiny");
   }();
   return tokenizer;
 }
@@ -30,12 +31,6 @@ std::vector<std::string> text_seeds() {
           R"({"text": ""})"};
 }
 
-std::string replace_all(std::string text, std::string_view from, std::string_view to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
-    text.replace(at, from.size(), to);
-  return text;
-}
-
 // What docs/training-data.md says that a text file's tokens spell.
 std::string documents_of(std::string_view file, bool split_blank_lines) {
   if (file.starts_with("\xEF\xBB\xBF")) file.remove_prefix(3);
@@ -43,19 +38,20 @@ std::string documents_of(std::string_view file, bool split_blank_lines) {
   return "<|endoftext|>" + (split_blank_lines ? replace_all(text, "\n\n", "\n\n<|endoftext|>") : text);
 }
 
-bool check_text(std::string_view file, const gpt2::DataOptions& options) {
+bool check_text(std::string_view file, const finetune::DataOptions& options) {
+  static const finetune::ChatTemplate no_template(scratch() / "tiny", data_tokenizer());
   std::vector<Token> tokens;
-  const bool refused = refusal([&] {
-                         tokens =
-                             gpt2::read_tokens(scratch().file("in.txt", file), data_tokenizer(), options);
-                       }).has_value();
+  const auto read = [&] {
+    tokens = read_dataset(scratch().file("in.txt", file), data_tokenizer(), no_template, options).tokens;
+  };
+  const bool refused = refusal(read).has_value();
   if (options.kind != DataKind::text) {
-    require(refused || (tokens.size() > 1 && tokens[0] == test::tiny_end_of_text), "there is a document");
+    require(refused || tokens.size() > 1, "there is something to score");
     return !refused;
   }
   const std::string expected = documents_of(file, options.split_blank_lines);
   const bool is_text = expected != "<|endoftext|>" && file.find('\0') == std::string_view::npos &&
-                       gpt2::replace_invalid_utf8(file) == file;
+                       finetune::replace_invalid_utf8(file) == file;
   require(refused != is_text, "UTF-8 text is accepted, and nothing else");
   require(refused || data_tokenizer().decode(tokens) == expected, "the tokens spell the text");
   return !refused;

@@ -47,10 +47,10 @@ std::vector<std::string> tokenizer_seeds() {
                   R"({"pad_token": "<pad>"})"})};
 }
 
-void check_decoding(const gpt2::Tokenizer& tokenizer, const std::vector<gpt2::Token>& tokens) {
-  gpt2::DecodeStream stream(tokenizer);
+void check_decoding(const finetune::Tokenizer& tokenizer, const std::vector<finetune::Token>& tokens) {
+  finetune::DecodeStream stream(tokenizer);
   std::string pieces;
-  for (const gpt2::Token token : tokens) pieces += stream.next(token);
+  for (const finetune::Token token : tokens) pieces += stream.next(token);
   require(pieces + stream.finish() == tokenizer.decode(tokens), "decoding in pieces gives the same text");
 }
 
@@ -60,15 +60,17 @@ bool run_tokenizer(std::string_view input) {
     write_or_remove(tokenizer_names[i - 1],
                     replace_first(std::string(parts[i]), byte_tokens_mark, byte_tokens()));
   }
-  std::optional<gpt2::Tokenizer> tokenizer;
+  std::optional<finetune::Tokenizer> tokenizer;
   if (refusal([&] { tokenizer.emplace(scratch().path()); })) return false;
   require(!tokenizer->bytes(tokenizer->end_of_text()).empty(), "the end-of-text token has a spelling");
 
-  const std::string text = gpt2::replace_invalid_utf8(parts[0]);
+  const std::string text = finetune::replace_invalid_utf8(parts[0]);
   require(refusal([&] { tokenizer->encode(parts[0]); }).has_value() == (text != parts[0]),
           "UTF-8 is accepted, and nothing else");
-  const std::vector<gpt2::Token> tokens = tokenizer->encode(text);
-  require(tokenizer->decode(tokens) == text, "a text survives encoding and decoding");
+  const std::vector<finetune::Token> tokens = tokenizer->encode(text);
+  const bool is_lossless =
+      input.find(byte_tokens_mark) != std::string_view::npos && input.find("NFC") == std::string_view::npos;
+  require(!is_lossless || tokenizer->decode(tokens) == text, "a text survives encoding and decoding");
   check_decoding(*tokenizer, tokens);
   const auto bytes = reinterpret_cast<const unsigned char*>(parts[0].data());
   check_decoding(*tokenizer, {bytes, bytes + parts[0].size()});  // a model may emit any tokens

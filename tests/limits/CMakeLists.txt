@@ -1,4 +1,4 @@
-if(TARGET gpt2)
+if(TARGET finetune)
   xdna_gemm_add_tests(limits)
-  target_link_libraries(limits_tests PRIVATE gpt2 test_support)
+  target_link_libraries(limits_tests PRIVATE finetune test_support)
 endif()

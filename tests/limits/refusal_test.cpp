@@ -33,15 +33,20 @@ struct Capped : test::ScratchFolder {
     return *this / name;
   }
 
-  gpt2::Tokenizer tokenizer() const {
+  finetune::Tokenizer tokenizer() const {
     test::write_tiny_tokenizer(path());
-    return gpt2::Tokenizer(path());
+    return finetune::Tokenizer(path());
   }
 
   void write_config(std::string_view fields) const {
     file("config.json", fmt::format(R"({{"model_type": "gpt2", {}}})", fields));
   }
 };
+
+std::vector<finetune::Token> read_tokens(const std::filesystem::path& file,
+                                         const finetune::Tokenizer& tokenizer) {
+  return read_dataset(file, tokenizer, finetune::ChatTemplate(file.parent_path(), tokenizer)).tokens;
+}
 
 std::string repeated(std::string_view text, int count) {
   std::string all;
@@ -97,18 +102,18 @@ TEST_CASE_FIXTURE(Capped, "an artefact is hashed without being held") {
 }
 
 TEST_CASE_FIXTURE(Capped, "data or a tokenizer past a limit is refused") {
-  const gpt2::Tokenizer tiny = tokenizer();
+  const finetune::Tokenizer tiny = tokenizer();
   for (const char* name : {"a.txt", "a.jsonl", "a.bin"}) {
     CHECK_ERROR(read_tokens(sparse(name, "", 1024 * mebibyte + 1), tiny), "is 1073741824");
   }
   file("tokenizer_config.json", R"({"added_tokens_decoder": {"1048576": {"content": "x"}}})");
-  CHECK_ERROR(gpt2::Tokenizer{path()}, "0 to 1048575");
+  CHECK_ERROR(finetune::Tokenizer{path()}, "0 to 1048575");
   sparse("tokenizer.json", "{", 64 * mebibyte + 1);
-  CHECK_ERROR(gpt2::Tokenizer{path()}, "is 67108864");
+  CHECK_ERROR(finetune::Tokenizer{path()}, "is 67108864");
 }
 
 TEST_CASE_FIXTURE(Capped, "JSON that nests past the limit is refused") {
-  const gpt2::Tokenizer tiny = tokenizer();
+  const finetune::Tokenizer tiny = tokenizer();
   const auto nested = [](int levels) {
     return R"({"text": "a", "x": )" + repeated("[", levels - 1) + repeated("]", levels - 1) + "}";
   };
@@ -116,9 +121,9 @@ TEST_CASE_FIXTURE(Capped, "JSON that nests past the limit is refused") {
   for (const int levels : {129, 100'000}) {
     CHECK_ERROR(read_tokens(file("a.jsonl", nested(levels)), tiny), "128 levels");
     CHECK_ERROR(read_manifest(file("config.json", nested(levels))), "128 levels");
-    CHECK_ERROR(gpt2::read_config(path()), "128 levels");
+    CHECK_ERROR(finetune::read_config(path()), "128 levels");
     file("tokenizer.json", nested(levels));
-    CHECK_ERROR(gpt2::Tokenizer{path()}, "128 levels");
+    CHECK_ERROR(finetune::Tokenizer{path()}, "128 levels");
   }
 }
 
@@ -126,27 +131,27 @@ TEST_CASE_FIXTURE(Capped, "the other fields of a JSON line are not kept") {
   const std::string line =
       R"({"ids": [)" + repeated("0,", 140'000) + R"(0], "text": "a", "more": {"text": 1}})";
   CHECK(read_tokens(file("a.jsonl", line), tokenizer()) ==
-        std::vector<gpt2::Token>{test::tiny_end_of_text, 'a'});
+        std::vector<finetune::Token>{test::tiny_end_of_text, 'a'});
 }
 
 TEST_CASE_FIXTURE(Capped, "a model or a run past a limit is refused") {
   sparse("config.json", "{", 4 * mebibyte + 1);
-  CHECK_ERROR(gpt2::read_config(path()), "is 4194304");
+  CHECK_ERROR(finetune::read_config(path()), "is 4194304");
   write_config(R"("n_layer": 1025)");
-  CHECK_ERROR(gpt2::read_config(path()), "1 to 1024");
+  CHECK_ERROR(finetune::read_config(path()), "1 to 1024");
   write_config(R"("vocab_size": 4194305)");
-  CHECK_ERROR(gpt2::read_config(path()), "1 to 4194304");
-  write_config(R"("n_layer": 1024, "n_embd": 786432)");
-  CHECK_ERROR(gpt2::read_config(path()), "GB of memory");
-  CHECK_ERROR(gpt2::check_settings({.steps = 1'000'000'001}, {}), "to 1000000000");
-  CHECK_ERROR(gpt2::check_settings({.steps = 1, .batch = 65537}, {}), "to 65536");
-  CHECK_ERROR(gpt2::check_settings({.steps = 1, .accumulate = 65537}, {}), "to 65536");
+  CHECK_ERROR(finetune::read_config(path()), "1 to 4194304");
+  write_config(R"("n_layer": 64, "n_embd": 786432)");
+  CHECK_ERROR(finetune::read_config(path()), "GB of memory");
+  CHECK_ERROR(finetune::check_settings({.steps = 1'000'000'001}, {}), "to 1000000000");
+  CHECK_ERROR(finetune::check_settings({.steps = 1, .batch = 65537}, {}), "to 65536");
+  CHECK_ERROR(finetune::check_settings({.steps = 1, .accumulate = 65537}, {}), "to 65536");
 }
 
 TEST_CASE_FIXTURE(Capped, "a config alone cannot make us allocate a model") {
   write_config(R"("n_layer": 12)");
   SafetensorsWriter(path() / "model.safetensors", {}).commit();
-  CHECK_ERROR(gpt2::load_weights(path()), "too few for the 124475904 parameters");
+  CHECK_ERROR(finetune::load_weights(path()), "too few for the 124475904 parameters");
 }
 
 }  // namespace

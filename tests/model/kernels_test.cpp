@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "model/adamw.hpp"
-#include "model/layer_norm.hpp"
+#include "model/norm.hpp"
 #include "tests/support/matrices.hpp"
 
-namespace gpt2::test {
+namespace finetune::test {
 
 using xdna_gemm::test::gaussian;
 using xdna_gemm::test::Random;
@@ -22,8 +22,9 @@ TEST_CASE("LayerNorm's error stays flat up to 16384 columns and with a mean far 
       for (float& value : x.values()) value += offset;
       std::vector<float> gain(cols, 1);
       std::vector<float> bias(cols, 0);
-      Normalised result;
-      layer_norm(x, {gain, bias}, 1e-5F, result, 1);
+      Normalised saved;
+      Matrix<float> y(1, cols);
+      normalise(x, {.gain = gain, .bias = bias}, 1e-5F, saved, y, 1);
 
       const auto count = static_cast<double>(cols);
       const double mean = std::accumulate(x.values().begin(), x.values().end(), 0.0) / count;
@@ -32,7 +33,7 @@ TEST_CASE("LayerNorm's error stays flat up to 16384 columns and with a mean far 
       double worst = 0;
       for (Index j = 0; j < cols; ++j) {
         const double expected = (x(0, j) - mean) / std::sqrt(variance + 1e-5F);
-        worst = std::max(worst, std::abs(result.output(0, j) - expected) / (1 + std::abs(expected)));
+        worst = std::max(worst, std::abs(y(0, j) - expected) / (1 + std::abs(expected)));
       }
       // One bound for every width. Two roundings centre a value and one scales it; the deviation takes three
       // of its own, and half of the variance's error, which is under four when its terms are summed pairwise.
@@ -85,4 +86,4 @@ TEST_CASE("AdamW reports a gradient that ruins a weight or a moment") {
 
 TEST_CASE("the L2 norm covers every element") { CHECK(l2_norm(std::vector<float>(301 * 301, -2), 3) == 602); }
 
-}  // namespace gpt2::test
+}  // namespace finetune::test

@@ -11,7 +11,7 @@
 
 #include "model/model.hpp"
 
-namespace gpt2::test {
+namespace finetune::test {
 
 class PlainGpt2 {
  public:
@@ -20,9 +20,9 @@ class PlainGpt2 {
   explicit PlainGpt2(const Parameters& weights) : config_(weights.config()) {
     for (const NamedTensor& tensor : weights.tensors()) {
       std::vector<Vector>& copy = tensors[tensor.name];
-      copy.assign(tensor.view.rows, Vector(tensor.view.cols));
-      for (Index i = 0; i < tensor.view.rows; ++i) {
-        for (Index j = 0; j < tensor.view.cols; ++j) copy[i][j] = tensor.view(i, j);
+      copy.assign(tensor.values.wide.rows, Vector(tensor.values.wide.cols));
+      for (Index i = 0; i < tensor.values.wide.rows; ++i) {
+        for (Index j = 0; j < tensor.values.wide.cols; ++j) copy[i][j] = tensor.values.wide(i, j);
       }
     }
   }
@@ -55,9 +55,11 @@ class PlainGpt2 {
 
   double loss(const Batch& batch) {
     double total = 0;
-    for (std::size_t start = 0; start < batch.inputs.size(); start += batch.context) {
-      const std::vector<Vector> all = logits(batch.inputs.subspan(start, batch.context));
-      for (Index t = 0; t < batch.context; ++t) total -= std::log(softmax(all[t])[batch.targets[start + t]]);
+    for (const Stretch& sequence : batch.sequences) {
+      const std::vector<Vector> all =
+          logits(std::span(batch.inputs).subspan(sequence.begin, sequence.size()));
+      for (Index t = 0; t < sequence.size(); ++t)
+        total -= std::log(softmax(all[t])[batch.targets[sequence.begin + t]]);
     }
     return total / static_cast<double>(batch.inputs.size());
   }
@@ -123,4 +125,4 @@ class PlainGpt2 {
   Config config_;
 };
 
-}  // namespace gpt2::test
+}  // namespace finetune::test

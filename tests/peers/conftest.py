@@ -14,11 +14,20 @@ def build_folder():
     return Path(os.environ.get("XDNA_GEMM_BUILD_DIR", ROOT / "build")).absolute()
 
 
-@pytest.fixture(scope="session")
-def gpt2_folder():
-    folder = Path(os.environ.get("XDNA_GEMM_GPT2", ROOT / "models/openai-community/gpt2")).absolute()
+def model_folder(variable, name):
+    folder = Path(os.environ.get(variable, ROOT / "models" / name)).absolute()
     assert (folder / "config.json").exists(), f"{folder} holds no model: run `make test-peers`"
     return folder
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    return model_folder("XDNA_GEMM_GPT2", "openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def smollm_folder():
+    return model_folder("XDNA_GEMM_SMOLLM", "HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 @pytest.fixture(scope="session")

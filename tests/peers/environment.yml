@@ -14,3 +14,6 @@ dependencies:
   - numpy
   - pytest
   - jsonschema >=4
+  - pip
+  - pip:
+      - trl >=1.0  # conda-forge's is too old

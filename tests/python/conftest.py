@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,3 +16,8 @@ def command():
     return lambda *arguments: subprocess.run(
         [program, *arguments], capture_output=True, text=True, check=False
     )
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)

@@ -6,9 +6,10 @@ import json
 
 import pytest
 import torch
+from small_integers import NEARLY_ONE, assert_same, filled, integers, results
 from torch import nn
 from transformers.pytorch_utils import Conv1D
-from xdna_gemm import Context, Design, Error
+from xdna_gemm import Design, Error
 from xdna_gemm.torch import (
     context_of,
     convert,
@@ -16,52 +17,15 @@ from xdna_gemm.torch import (
     measure_divergence,
     record_shapes,
     refresh,
+    report,
     revert,
 )
 
-# A converted layer rounds this to 1.
-NEARLY_ONE = 1 + 2**-10
 LAYERS = {
     "Linear": lambda: nn.Linear(5, 3),
     "no bias": lambda: nn.Linear(5, 3, bias=False),
     "Conv1D": lambda: Conv1D(3, 5),
 }
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-@pytest.fixture
-def packs(monkeypatch):
-    """The shape of each matrix that gets packed."""
-    shapes, pack = [], Context.pack
-    monkeypatch.setattr(Context, "pack", lambda self, b: shapes.append(tuple(b.shape)) or pack(self, b))
-    return shapes
-
-
-def integers(*shape):
-    return torch.randint(1, 5, shape).float()
-
-
-def filled(model):
-    for parameter in model.parameters():
-        parameter.data = integers(*parameter.shape)
-    return model
-
-
-def results(model, x, dy):
-    x = x.detach().requires_grad_()
-    y = model(x)
-    return [
-        y,
-        *torch.autograd.grad(y, [x, *(p for p in model.parameters() if p.requires_grad)], dy.to(y.dtype)),
-    ]
-
-
-def assert_same(ours, expected):
-    torch.testing.assert_close(ours, expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("kind", LAYERS)
@@ -107,12 +71,6 @@ def test_ties_keys_and_hooks_stay():
     assert model[1].weight is model[0].weight
     assert_same(model.state_dict(), plain.state_dict())
     assert_same(model[0].weight.grad, plain[0].weight.grad)
-
-
-def test_torch_compile_steps_around_a_converted_layer():
-    model, x, dy = filled(nn.Sequential(nn.Linear(5, 3), nn.ReLU())), integers(4, 5), integers(4, 3)
-    expected = results(model, x, dy)
-    assert_same(results(torch.compile(convert(model), backend="eager"), x * NEARLY_ONE, dy), expected)
 
 
 def pickled(model):
@@ -164,17 +122,97 @@ def test_bad_input():
         context_of(layer)
     with pytest.raises(Error, match=r"5 features.*\(2, 4\)"):
         convert(layer)(torch.ones(2, 4))
-    with pytest.raises(Error, match="second derivative"):
-        torch.autograd.grad(layer(torch.ones(5)).sum(), layer.weight, create_graph=True)
+    with pytest.raises(Error, match="frozen_bytes is -1"):
+        convert(layer, frozen_bytes=-1)
+    with pytest.raises(Error, match="fp4"):
+        convert(layer, formats={"*": "fp4"})
 
 
-def test_a_frozen_weight_is_packed_once_and_has_no_dw(packs):
+def test_warnings(tmp_path):
+    model = nn.ModuleDict({"body": nn.ModuleDict({"head": nn.Linear(2, 2), "other": nn.Linear(2, 2)})})
+    with pytest.warns(UserWarning, match=r"'head' in `skip` matches no.*try '\*head\*'"):
+        convert(model, skip="head")
+    with pytest.warns(UserWarning, match="runs on the CPU, and not on the NPU: .*manifest"):
+        convert(model, backend="auto")
+
+
+def test_thin_layers_stay_with_pytorch_where_only_speed_is_at_stake():
+    model = nn.Sequential(nn.Linear(64, 8), nn.Linear(8, 64), nn.Linear(64, 64))
+    assert converted_layers(convert(model)) == ["2"]
+    for options in [{"thin_layers": True}, {"backend": "exact"}, {"backend": "sim"}]:
+        assert converted_layers(convert(model, **options)) == ["0", "1", "2"]
+    assert converted_layers(convert(model[:2])) == ["0", "1"]
+
+
+def test_a_layer_may_have_its_own_format():
+    model = convert(
+        filled(nn.Sequential(nn.Linear(5, 3), nn.Linear(5, 3))), formats={"0": "f32"}, backend="exact"
+    )
+    x = integers(4, 5)
+    for each in (model, pickled(model)):
+        assert_same(
+            [layer(x * NEARLY_ONE) for layer in each],
+            [x * NEARLY_ONE @ each[0].weight.T + each[0].bias, x @ each[1].weight.T + each[1].bias],
+        )
+        assert context_of(each).backend == "exact"
+
+
+def test_a_frozen_weight_has_no_dw():
     layer = convert(nn.Linear(5, 3).requires_grad_(False))
     with record_shapes(layer) as recording:
         for _ in range(3):
             results(layer, integers(4, 5), integers(4, 3))
-    assert packs == [(5, 3), (3, 5)]
     assert recording.shapes == {(4, 5, 3): {"forward": 3}, (4, 3, 5): {"dX": 3}}
+
+
+@pytest.mark.parametrize("number_format", ["bf16", "bfp16", "f32"])
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_freezing_a_weight_changes_no_bit(backend, number_format, dtype):
+    backend = "cpu" if number_format == "f32" else backend
+    layer = convert(nn.Linear(40, 24).to(dtype), backend=backend, design=Design(format=number_format))
+    x, dy = torch.randn(4, 40), torch.randn(4, 24)
+    trained = results(layer, x, dy)[:2]
+    assert_same(results(layer.requires_grad_(False), x, dy), trained)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "copies"),
+    [
+        (torch.bfloat16, {}, 0),
+        (torch.float32, {}, 3),
+        (torch.float32, {"frozen_bytes": 7000}, 2),
+        (torch.bfloat16, {"backend": "sim", "frozen_bytes": 7000}, 2),
+    ],
+)
+def test_copies_of_frozen_weights_are_shared_and_keep_to_the_budget(dtype, options, copies):
+    model = nn.Sequential(*(nn.Linear(40, 40) for _ in range(3))).to(dtype).requires_grad_(False)
+    with report(convert(model, **options)) as step:
+        results(model, integers(2, 40).to(dtype), integers(2, 40))
+    assert step.frozen_bytes == copies * 40 * 40 * 2
+
+
+def test_report():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.adapter, self.head = nn.Linear(64, 256), nn.Linear(256, 2), nn.Linear(2, 3)
+
+        def forward(self, x):
+            hidden = self.adapter(self.body(x))[None, None]
+            return nn.functional.scaled_dot_product_attention(hidden, hidden, hidden) @ self.head.weight.T
+
+    model = convert(Model(), backend="exact", npu_share=0.5, thin_layers=False)
+    with report(model) as step, torch.inference_mode():
+        model(torch.ones(10, 64))
+    assert step.flops == {
+        "npu": 2 * 10 * 64 * 128,
+        "cpu": 2 * 10 * 64 * 128,
+        "pytorch": 2 * 10 * (256 * 2 + 2 * 10 * 2 + 2 * 3),
+    }
+    assert list(step.bypassed) == ["adapter", "head"]
+    assert "48.4% on the NPU" in str(step)
+    assert "head: it was never called" in str(step)
 
 
 def one_more(weight):
@@ -190,18 +228,20 @@ CHANGES = {
     "new parameter": lambda layer: setattr(
         layer, "weight", nn.Parameter(one_more(layer.weight.clone()), False)
     ),
+    "unfrozen": lambda layer: one_more(layer.weight.requires_grad_().data),
     "all of data": lambda layer: layer.weight.data.add_(1),
     "part of data and refresh": lambda layer: (one_more(layer.weight.data), refresh(layer)),
 }
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_to_a_frozen_weight_is_noticed(change):
-    layer = convert(filled(nn.Linear(40, 40, bias=False)).requires_grad_(False))
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+def test_a_change_to_a_frozen_weight_is_noticed(change, backend):
+    layer = convert(filled(nn.Linear(40, 40, bias=False)).requires_grad_(False), backend=backend)
     x, dy = integers(2, 40), integers(2, 40)
     results(layer, x, dy)
     CHANGES[change](layer)
-    assert_same(results(layer, x, dy), [x @ layer.weight.T, dy @ layer.weight])
+    assert_same(results(layer, x, dy)[:2], [x @ layer.weight.T, dy @ layer.weight])
 
 
 def test_a_model_made_in_inference_mode():
@@ -226,6 +266,7 @@ def test_threads_follow_pytorch():
 
 
 def test_the_recorded_manifest_runs_the_model(tmp_path):
+    bundle = tmp_path / "new/bundle"
     model, x, dy = (
         convert(filled(nn.Sequential(Conv1D(3, 5))), design=Design(columns=2)),
         integers(4, 5),
@@ -235,12 +276,12 @@ def test_the_recorded_manifest_runs_the_model(tmp_path):
         expected = results(model, x, dy)
         model(x[:0])
     model(x[:1])
-    recording.write_manifest(tmp_path)
-    (family,) = json.loads((tmp_path / "manifest.json").read_text())["families"]
+    recording.write_manifest(bundle)
+    (family,) = json.loads((bundle / "manifest.json").read_text())["families"]
     roles = {problem["roles"][0]["name"]: problem["problem"] for problem in family["problems"]}
     assert roles == {"forward 0": [4, 5, 3], "dX 0": [4, 3, 5], "dW 0": [3, 4, 5]}
     assert len(family["problems"]) == 3
-    assert_same(results(convert(model, backend="exact", manifest=tmp_path), x, dy), expected)
+    assert_same(results(convert(model, backend="exact", manifest=bundle), x, dy), expected)
     assert context_of(model).design.columns == 2
 
 

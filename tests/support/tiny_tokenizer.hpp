@@ -66,4 +66,17 @@ inline int write_tiny_tokenizer(const std::filesystem::path& folder) {
   return tiny_end_of_text + 1;
 }
 
+// The plainest ChatML template, as Transformers' documentation has it.
+inline constexpr std::string_view chatml_template =
+    R"({% for message in messages %}{{'<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n'}})"
+    R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})";
+
+// The same with that template, and two more tokens for the start and the end of a turn.
+inline void write_tiny_chat_tokenizer(const std::filesystem::path& folder) {
+  write_tiny_tokenizer(folder);
+  write_file(folder / "tokenizer_config.json", R"({"added_tokens_decoder": {
+      "272": {"content": "<|im_start|>", "special": true}, "273": {"content": "<|im_end|>", "special": true}}})");
+  write_file(folder / "chat_template.jinja", chatml_template);
+}
+
 }  // namespace xdna_gemm::test

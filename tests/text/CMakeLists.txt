@@ -1,4 +1,4 @@
-if(TARGET gpt2)
+if(TARGET finetune)
   xdna_gemm_add_tests(text)
-  target_link_libraries(text_tests PRIVATE gpt2)
+  target_link_libraries(text_tests PRIVATE finetune)
 endif()

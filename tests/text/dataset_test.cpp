@@ -7,12 +7,17 @@
 #include "text/text_file.hpp"
 #include "text/token_file.hpp"
 
-namespace gpt2::test {
+namespace finetune::test {
 namespace {
 
 using namespace std::string_literals;
 
 constexpr Token two_line_feeds = 262;
+
+Tokens read_tokens(const std::filesystem::path& file, const Tokenizer& tokenizer,
+                   const DataOptions& options = {}) {
+  return read_dataset(file, tokenizer, ChatTemplate(file.parent_path(), tokenizer), options).tokens;
+}
 
 struct Data : Tiny {
   Tokens read(std::string_view name, std::string_view contents, const DataOptions& options = {}) const {
@@ -95,6 +100,7 @@ TEST_CASE_FIXTURE(Data, "each JSON line is a document") {
   const Tokens expected{eot, 'x', '\r', e_acute, eot, eot, 'y'};
   for (const char* name : {"a.jsonl", "a.NDJSON", "a.json"}) CHECK(read(name, lines) == expected);
   CHECK(read("a.txt", lines, {.kind = DataKind::json_lines}) == expected);
+  CHECK(read("a.json", "\ufeff [{\"text\": \"x\"},\r\n {\"text\": \"y\"}]\n") == Tokens{eot, 'x', eot, 'y'});
   CHECK(read("a.jsonl", "{}", {.kind = DataKind::text}) == Tokens{eot, '{', '}'});
 }
 
@@ -105,8 +111,8 @@ TEST_CASE_FIXTURE(Data, "a bad JSON line is named") {
   CHECK_ERROR(read("a.jsonl", start + R"({"body": "x"})"), R"(line 3: found no "text" field)");
   CHECK_ERROR(read("a.jsonl", start + R"({"text": null})"), "of type null");
   CHECK_ERROR(read("a.jsonl", start + R"({"text": 1e999})"), "line 3: found a number");
-  CHECK_ERROR(read("a.jsonl", " " + std::string(100000, '[') + std::string(100000, ']')), "line 1");
-  CHECK_ERROR(read("a.json", "[\n{}\n]"), "found an array");
+  CHECK_ERROR(read("a.jsonl", " " + std::string(100000, '[') + std::string(100000, ']')), "record 1");
+  CHECK_ERROR(read("a.json", "[{\"text\": \"x\"},\n[]]"), "record 2: found an array");
   CHECK_ERROR(read("a.jsonl", "\n"), "holds no text");
 }
 
@@ -158,4 +164,4 @@ TEST_CASE_FIXTURE(Data, "progress is reported inside a long document") {
 }
 
 }  // namespace
-}  // namespace gpt2::test
+}  // namespace finetune::test

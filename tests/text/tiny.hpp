@@ -10,7 +10,7 @@
 #include "tests/support/tiny_tokenizer.hpp"
 #include "text/tokenizer.hpp"
 
-namespace gpt2::test {
+namespace finetune::test {
 
 inline constexpr Token e_acute = 265;
 
@@ -24,4 +24,4 @@ struct Tiny {
   Tokenizer tokenizer{folder.path()};
 };
 
-}  // namespace gpt2::test
+}  // namespace finetune::test

@@ -7,7 +7,7 @@
 #include "text/merger.hpp"
 #include "text/unicode.hpp"
 
-namespace gpt2::test {
+namespace finetune::test {
 namespace {
 
 using xdna_gemm::test::tiny_merges;
@@ -15,9 +15,9 @@ using xdna_gemm::test::tiny_merges;
 // Tokens that tiny_merges makes.
 constexpr Token he = 257, space_the = 258, aaaa = 260, aaa = 261;
 
-std::string words(std::string_view text) {
+std::string words(std::string_view text, WordPattern pattern = WordPattern::gpt2) {
   std::vector<std::string_view> pieces;
-  for_each_word(text, [&](std::string_view word) { pieces.push_back(word); });
+  for_each_word(text, pattern, [&](std::string_view word) { pieces.push_back(word); });
   return fmt::format("{}", fmt::join(pieces, "|"));
 }
 
@@ -52,6 +52,19 @@ TEST_CASE("text is cut into words by the pattern of GPT-2") {
   for (const char* sign : {"\x1c", "\u180e", "\u200b", "\ufeff"}) {
     CHECK(words(fmt::format("!{}!", sign)) == fmt::format("!{}!", sign));
   }
+}
+
+TEST_CASE("the patterns of Llama 3 and Qwen differ in how they group digits") {
+  CHECK(words("WE'LL pay $12345.\n\n ok", WordPattern::llama3) == "WE|'LL| pay| $|123|45|.\n\n| ok");
+  CHECK(words("WE'LL pay $123", WordPattern::qwen2) == "WE|'LL| pay| $|1|2|3");
+}
+
+TEST_CASE("a tokenizer may normalise its text and take a known word whole") {
+  CHECK(edited(R"("normalizer": null)", R"("normalizer": {"type": "NFC"})").encode("e\u0301") ==
+        Tokens{e_acute});
+  CHECK(edited(R"(["h", "e"], )", "").encode("he") == Tokens{'h', 'e'});
+  CHECK(edited(R"("merges": [["Ġ", "t"], ["h", "e"], )", R"("ignore_merges": true, "merges": [)")
+            .encode("he") == Tokens{he});
 }
 
 TEST_CASE("merging equals its definition on random rules and words") {
@@ -144,12 +157,13 @@ TEST_CASE_FIXTURE(Tiny, "added tokens match longest first and may end a text") {
 TEST_CASE("another kind of tokenizer is refused by name") {
   CHECK_ERROR(edited("BPE", "WordPiece"), R"(the model is "WordPiece")");
   CHECK_ERROR(edited("ByteLevel", "Metaspace"), R"(pre_tokenizer is "Metaspace")");
-  CHECK_ERROR(edited(R"("normalizer": null)", R"("normalizer": {"type": "NFC"})"), R"(normalizer is "NFC")");
+  CHECK_ERROR(edited(R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})"),
+              R"(normalizer is "NFKC")");
   CHECK_ERROR(edited(R"(space": false)", R"(space": true)"), "add_prefix_space is true");
   CHECK_ERROR(edited(R"(regex": true)", R"(regex": false)"), "use_regex is false");
   CHECK_ERROR(edited(R"(dropout": null)", R"(dropout": 0.5)"), "dropout is 0.5");
   CHECK_ERROR(edited(R"(lstrip": false)", R"(lstrip": true)"), "lstrip is true");
-  CHECK_ERROR(edited(R"("\u0100": 0,)", ""), "byte 0x00");
+  CHECK_ERROR(edited(R"("\u0041": 65,)", ""), "byte 0x41");
 }
 
 TEST_CASE("a damaged tokenizer is reported with its file") {
@@ -163,4 +177,4 @@ TEST_CASE("a damaged tokenizer is reported with its file") {
 }
 
 }  // namespace
-}  // namespace gpt2::test
+}  // namespace finetune::test

@@ -11,7 +11,7 @@
 namespace xdna_gemm::test {
 namespace {
 
-using gpt2::holds;
+using finetune::holds;
 using Json = nlohmann::json;
 
 // The findings of the checks that failed, by name.
@@ -132,52 +132,47 @@ TEST_CASE("a command that never ends gives an error and no abort") {
   CHECK(std::exchange(machine->buffer_bytes, 0) > 0);
 }
 
+constexpr int tuning_steps = 4;
+
+// Into a folder that is named after the backend.
+std::vector<double> tune_on(const std::string& backend, const finetune::Workshop& shop, const Bundle& bundle,
+                            std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"train", "--model=model", "--batch=2", "--lr=0.01",
+                                       fmt::format("--steps={}", tuning_steps), "--backend=" + backend,
+                                       "--manifest", bundle.path(), "--log=log", "--out=" + backend});
+  const Outcome outcome = run_on_machine(XDNA_FINETUNE_PROGRAM, arguments, shop.folder.path());
+  REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+  std::vector<double> losses;
+  std::istringstream log(shop.read("log"));
+  for (std::string line; std::getline(log, line);) losses.push_back(Json::parse(line).at("loss"));
+  REQUIRE(losses.size() == tuning_steps);
+  return losses;
+}
+
 TEST_CASE("a small model fine-tunes to the losses and weights of exact") {
-  constexpr int steps = 4;
   for (const Device& device : devices()) {
     const Machine machine(device);
-    const gpt2::Workshop shop;
+    const finetune::Workshop shop;
     const Bundle bundle(manifest_for({{16, 20, 60}}, {small_design(device)}));
-    const auto train = [&](const std::string& backend) {
-      const Outcome outcome = run_on_machine(XDNA_FINETUNE_PROGRAM,
-                                             {"train",
-                                              "--model",
-                                              "model",
-                                              "--data",
-                                              "data.txt",
-                                              "--batch",
-                                              "2",
-                                              "--context",
-                                              "8",
-                                              "--lr",
-                                              "0.01",
-                                              "--steps",
-                                              std::to_string(steps),
-                                              "--backend",
-                                              backend,
-                                              "--manifest",
-                                              bundle.path(),
-                                              "--log",
-                                              backend + ".log",
-                                              "--out",
-                                              backend},
-                                             shop.folder.path());
-      REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-      std::vector<double> losses;
-      std::istringstream log(shop.read(backend + ".log"));
-      for (std::string line; std::getline(log, line);) losses.push_back(Json::parse(line).at("loss"));
-      return losses;
-    };
-
-    const std::vector<double> expected = train("exact");
-    REQUIRE(expected.size() == steps);
+    const std::vector<std::string> data{"--data=data.txt", "--context=8"};
+    const std::vector<double> expected = tune_on("exact", shop, bundle, data);
     CHECK(machine->runs == 0);
-    CHECK(train("xrt") == expected);
+    CHECK(tune_on("xrt", shop, bundle, data) == expected);
     CHECK((shop.read("xrt/model.safetensors") == shop.read("exact/model.safetensors")));
     CHECK(machine->runs >=
-          steps * 3 * (2 * 4 + 1));  // three passes of two layers' four products and the logits
+          tuning_steps * 3 * (2 * 4 + 1));  // three passes of two layers' four products and the logits
     CHECK(machine->contexts_made == 1);
   }
+}
+
+TEST_CASE("a Llama's adapter learns chats with the losses of exact") {
+  const Machine machine;
+  const finetune::ChatWorkshop shop;
+  const Bundle bundle(manifest_for({{64, 24, 64}}));
+  const std::vector<std::string> lora{"--data=chats.jsonl", "--lora-rank=2"};
+  CHECK(tune_on("xrt", shop, bundle, lora) == tune_on("exact", shop, bundle, lora));
+  CHECK((shop.read("xrt/adapter_model.safetensors") == shop.read("exact/adapter_model.safetensors")));
+  CHECK(machine->runs >= tuning_steps * 2 * (2 * 7 + 1));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "src/base/fail.hpp"
-#include "xdna_gemm/manifest.hpp"
+#include "src/manifest/place.hpp"
 
 namespace xdna_gemm::cli {
 
@@ -26,11 +26,6 @@ inline void refuse_overwriting(const std::filesystem::path& output,
     fail(ErrorCode::invalid_argument, "writing {} would overwrite {}: choose another place for the output",
          output.string(), path.string());
   }
-}
-
-// The file that --manifest names, which may be given by its folder. Empty without one.
-inline std::filesystem::path manifest_file(const std::filesystem::path& manifest) {
-  return std::filesystem::is_directory(manifest) ? manifest / manifest_file_name : manifest;
 }
 
 }  // namespace xdna_gemm::cli

@@ -9,14 +9,24 @@
 #include "src/base/fail.hpp"
 #include "xdna_gemm/matrix.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
+using xdna_gemm::Bf16;
 using xdna_gemm::ErrorCode;
 using xdna_gemm::fail;
 using xdna_gemm::Index;
+using xdna_gemm::InputView;
 using xdna_gemm::Matrix;
 using xdna_gemm::MatrixView;
 
 using Token = std::int32_t;
 
-}  // namespace gpt2
+// Of rows or of tokens.
+struct Stretch {
+  Index begin = 0;
+  Index end = 0;
+
+  Index size() const { return end - begin; }
+};
+
+}  // namespace finetune

@@ -66,14 +66,6 @@ ManifestOptions chosen_options(const ManifestCommand& command) {
   return {.design = flags.design(), .toolchain = toolchain, .narrow_family = command.narrow};
 }
 
-// Anything that does not end in .json is the bundle's folder.
-fs::path prepare_output(const fs::path& path) {
-  const bool is_file = path.extension() == ".json" || (fs::exists(path) && !fs::is_directory(path));
-  fs::path file = is_file ? path : path / manifest_file_name;
-  if (file.has_parent_path()) fs::create_directories(file.parent_path());
-  return file;
-}
-
 void print_summary(const Manifest& manifest, const fs::path& file) {
   fmt::print("wrote {}, for {}\n", file.string(), to_string(manifest.toolchain));
   for (const Family& family : manifest.families) {
@@ -95,7 +87,7 @@ ExitStatus execute(const ManifestCommand& command) {
   }
   const Manifest manifest = make_manifest(chosen_requests(command, command.narrow), options);
   if (command.output_path) {
-    const fs::path file = prepare_output(*command.output_path);
+    const fs::path file = prepare_manifest_file(*command.output_path);
     for (const std::string& target : command.targets)
       refuse_overwriting(file, {target, fs::path(target) / "config.json"});
     write_manifest(file, manifest);

@@ -47,7 +47,7 @@ ExitStatus execute(const RunCommand& command) {
   const Context context = make_context(command.context);
   // The matrix of --add is left out: naming it as the output accumulates in place.
   refuse_overwriting(command.output_path, {command.a_path, command.b_path, command.bias_path.value_or(""),
-                                           manifest_file(command.context.manifest)});
+                                           file_or_in_folder(command.context.manifest)});
   // Finds a bad output path before the work. Dropping the writer leaves nothing behind after a Ctrl-C.
   static_cast<void>(AtomicWriter(command.output_path));
   const auto [shape, seconds] = multiply_files(command, context);

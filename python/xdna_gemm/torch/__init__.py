@@ -2,15 +2,18 @@
 
 from ._convert import context_of, convert, converted_layers, refresh, revert
 from ._observe import Divergence, Recording, measure_divergence, record_shapes
+from ._report import Report, report
 
 __all__ = [
     "Divergence",
     "Recording",
+    "Report",
     "context_of",
     "convert",
     "converted_layers",
     "measure_divergence",
     "record_shapes",
     "refresh",
+    "report",
     "revert",
 ]

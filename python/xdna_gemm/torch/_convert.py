@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import nn
 
 from .._context import Context, ContextOptions
 from .._errors import Error
+from ._frozen import FrozenCopies
 from ._linear import Forward
 from ._runtime import Runtime
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+# A product with a layer like this, such as an adapter's, takes less time than calling it.
+THIN_SIDE = 32
+THIN_ASPECT = 8
 
 
 def _linear_base(layer: nn.Module) -> type[nn.Module] | None:
@@ -45,39 +50,86 @@ def _obstacle(layer: nn.Module, base: type[nn.Module], parent: nn.Module | None)
     return None
 
 
-def convert(model: ModuleT, *, skip: str | Iterable[str] = (), **options: Unpack[ContextOptions]) -> ModuleT:
+def linear_layers(model: nn.Module) -> dict[str, str | None]:
+    """The name of each, with the reason if it cannot be converted."""
+    modules = dict(model.named_modules())
+    return {
+        name: _obstacle(layer, base, modules.get(name.rpartition(".")[0]))
+        for name, layer in modules.items()
+        if (base := _linear_base(layer))
+    }
+
+
+def is_thin(layer: Any) -> bool:
+    narrow, wide = sorted(layer.weight.shape)
+    return bool(narrow <= THIN_SIDE and wide >= THIN_ASPECT * narrow)
+
+
+def _matching(names: Iterable[str], pattern: str, option: str) -> list[str]:
+    found = [name for name in names if fnmatchcase(name, pattern)]
+    if not found:
+        warnings.warn(
+            f"{pattern!r} in `{option}` matches no linear layer's whole name: try '*{pattern.strip('*')}*'",
+            stacklevel=3,
+        )
+    return found
+
+
+def _keep_off_fast_path(_layer: nn.Module, _inputs: object) -> None:
+    """In eval(), nn.TransformerEncoderLayer calls its layers only if one of them has a hook."""
+
+
+def convert(
+    model: ModuleT,
+    *,
+    skip: str | Iterable[str] = (),
+    formats: Mapping[str, str] | None = None,
+    thin_layers: bool | None = None,
+    frozen_bytes: int | None = None,
+    **options: Unpack[ContextOptions],
+) -> ModuleT:
     """Makes each nn.Linear and Transformers Conv1D run forward, dX and dW on xdna-gemm, in place.
 
-    skip: shell-style patterns for the names of layers to leave to PyTorch, such as "*.lora_*".
+    skip: shell-style patterns for the names of layers to leave to PyTorch.
+    formats: such patterns, each with a format in which its layers run on the CPU: {"*lm_head": "bf16"}.
+    thin_layers: whether to take adapters and their like too; by default only on exact and sim.
+    frozen_bytes: the most memory for converted copies of frozen weights; by default a quarter of the machine's.
     options: those of Context. Without `threads`, the layers follow torch.get_num_threads().
 
     A second call replaces the first one's choices, and takes in any layers that were added since.
     """
-    runtime = Runtime(options)
-    runtime.context()  # bad options fail here, before the model is touched
-    patterns = [skip] if isinstance(skip, str) else list(skip)
-    modules = dict(model.named_modules())
-    chosen, left_out = [], {}
-    for name, layer in modules.items():
-        base = _linear_base(layer)
-        if base is None or any(fnmatchcase(name, pattern) for pattern in patterns):
-            continue
-        if obstacle := _obstacle(layer, base, modules.get(name.rpartition(".")[0])):
-            left_out[name] = obstacle
-        else:
-            chosen.append(Forward(layer, runtime, inputs_first=base is not nn.Linear))
-    if left_out:
-        name, obstacle = next(iter(left_out.items()))
+    main = Runtime(options, FrozenCopies(frozen_bytes))
+    backend = main.context().backend  # bad options fail here, before the model is touched
+    if reason := main.fallback_reason():
+        warnings.warn(f"the model runs on the CPU, and not on the NPU: {reason}", stacklevel=2)
+
+    obstacles = linear_layers(model)
+    runtimes = dict.fromkeys(obstacles, main)
+    for pattern, number_format in reversed(list((formats or {}).items())):  # the first match counts
+        runtimes |= dict.fromkeys(_matching(obstacles, pattern, "formats"), main.on_cpu_in(number_format))
+    for pattern in [skip] if isinstance(skip, str) else skip:
+        for name in _matching(obstacles, pattern, "skip"):
+            runtimes.pop(name, None)
+    if left_out := [name for name in runtimes if obstacles[name]]:
         warnings.warn(
-            f"{len(left_out)} linear layers stay with PyTorch, such as {name!r}, because {obstacle}; "
-            "name them in `skip` to silence this",
+            f"{len(left_out)} linear layers stay with PyTorch, such as {left_out[0]!r}, because "
+            f"{obstacles[left_out[0]]}; name them in `skip` to silence this",
             stacklevel=2,
         )
-    elif not chosen:
+    elif not runtimes:
         warnings.warn("the model has no nn.Linear or Conv1D to convert", stacklevel=2)
+
+    layers = {name: model.get_submodule(name) for name in runtimes if not obstacles[name]}
+    if not (backend in ("exact", "sim") if thin_layers is None else thin_layers):
+        # Whoever converts nothing but thin layers means those.
+        layers = {
+            name: layer for name, layer in layers.items() if runtimes[name] is not main or not is_thin(layer)
+        } or layers
     revert(model)
-    for forward in chosen:
-        forward.layer.forward = forward
+    for name, layer in layers.items():
+        layer.forward = Forward(layer, runtimes[name], inputs_first=not isinstance(layer, nn.Linear))
+        if isinstance(model.get_submodule(name.rpartition(".")[0]), nn.TransformerEncoderLayer):
+            layer.register_forward_pre_hook(_keep_off_fast_path)
     return model
 
 
@@ -99,17 +151,21 @@ def converted_layers(model: nn.Module) -> list[str]:
 
 def context_of(model: nn.Module) -> Context:
     """The context of the first converted layer, which tells, for one, what "auto" chose."""
-    return next(iter(required_forwards(model).values())).runtime.context()
+    runtime = next(iter(required_forwards(model).values())).runtime
+    return (runtime.main or runtime).context()
 
 
 def refresh(model: nn.Module) -> None:
-    """Drops the packed copies of frozen weights. Call it after writing to one behind PyTorch's back."""
+    """Drops the copies of frozen weights. Call it after writing to one behind PyTorch's back."""
     for forward in forwards(model).values():
-        forward.packed.clear()
+        forward.runtime.copies.clear()
 
 
 def revert(model: ModuleT) -> ModuleT:
     """Gives every converted layer back to PyTorch. Returns `model` itself."""
     for forward in forwards(model).values():
         del forward.layer.forward
+        hooks = forward.layer._forward_pre_hooks
+        for key in [key for key, hook in hooks.items() if hook is _keep_off_fast_path]:
+            del hooks[key]
     return model

@@ -18,23 +18,33 @@ from .._context import Context
 from .._matmul import matmul
 from .._plan import Design, Shape, native_design
 from ._convert import context_of, required_forwards
-from ._runtime import widened
+from ._frozen import widened
+from ._products import Observer, observers
 
 
 @contextlib.contextmanager
-def _watching(
+def watching(
     model: nn.Module, watch: Callable[[str, str, torch.Tensor, torch.Tensor], None]
 ) -> Iterator[None]:
     def observe(name: str, role: str, a: torch.Tensor, b: torch.Tensor) -> None:
         if a.numel() and b.numel():
             watch(name, role, a, b)
 
+    def remove(layer: int, observer: Observer) -> None:
+        observers[layer].remove(observer)
+        if not observers[layer]:
+            del observers[layer]
+
     with contextlib.ExitStack() as stack:
         for name, forward in required_forwards(model).items():
             observer = functools.partial(observe, name)
-            forward.observers.append(observer)
-            stack.callback(forward.observers.remove, observer)
+            observers.setdefault(id(forward), []).append(observer)
+            stack.callback(remove, id(forward), observer)
         yield
+
+
+def in_any_block(layer: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=\.)", "*", layer)
 
 
 class Recording:
@@ -45,9 +55,8 @@ class Recording:
         self._design = design
 
     def _add(self, layer: str, role: str, a: torch.Tensor, b: torch.Tensor) -> None:
-        any_block = re.sub(r"(?<=\.)\d+(?=\.)", "*", layer)
         roles = self.shapes.setdefault((a.shape[0], a.shape[1], b.shape[1]), Counter())
-        roles[f"{role} {any_block}".strip()] += 1
+        roles[f"{role} {in_any_block(layer)}".strip()] += 1
 
     def write_manifest(
         self,
@@ -57,7 +66,10 @@ class Recording:
         toolchain: str = "iron",
         narrow_family: bool = False,
     ) -> None:
-        """Writes an unbuilt manifest, by default for the model's own design. See docs/manifests.md."""
+        """Writes an unbuilt manifest, by default for the model's own design. See docs/manifests.md.
+
+        A path that does not end in .json is the bundle's folder, which is made if need be.
+        """
         problems = [(shape, list(roles.items())) for shape, roles in self.shapes.items()]
         _native.write_manifest(
             os.fspath(path), problems, native_design(design or self._design), toolchain, narrow_family
@@ -68,7 +80,7 @@ class Recording:
 def record_shapes(model: nn.Module) -> Iterator[Recording]:
     """Records the products that a converted model runs inside the block. Put the backward pass there too."""
     recording = Recording(context_of(model).design)
-    with _watching(model, recording._add):
+    with watching(model, recording._add):
         yield recording
 
 
@@ -85,7 +97,7 @@ class Divergence:
         self._squares: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
 
     def _add(self, layer: str, role: str, a: torch.Tensor, b: torch.Tensor) -> None:
-        a, b = widened(a), widened(b)
+        a, b = widened(a.detach()), widened(b.detach())
         expected = matmul(a, b, context=self._baseline)
         squares = self._squares[layer, role]
         squares["f32"] += _sum_of_squares(expected)
@@ -127,5 +139,5 @@ def measure_divergence(model: nn.Module, *, backend: str = "cpu") -> Iterator[Di
     backend: "cpu" measures the rounding of the inputs; the slower "exact" adds the NPU's way of summing.
     """
     divergence = Divergence(backend)
-    with _watching(model, divergence._add):
+    with watching(model, divergence._add):
         yield divergence

@@ -7,7 +7,7 @@ int main() {
   xdna_gemm::run_team(4, [](xdna_gemm::Teammate self) {
     for (int round = 0; round < 100; ++round) {
       unguarded = self.index;
-      self.wait_for_team();
+#pragma omp barrier
     }
   });
 }

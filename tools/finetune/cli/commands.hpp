@@ -6,45 +6,71 @@
 #include <string>
 
 #include "cli/data_flags.hpp"
-#include "src/front/named_options.hpp"
+#include "cli/model_flags.hpp"
 #include "train/sampling.hpp"
 #include "train/settings.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 
 // A run that a signal stops exits with 128 plus its number.
 enum class ExitStatus { done = 0, not_finite = 1, bad_input = 2 };
 
 struct TrainCommand {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
   DataFlags data;
+  std::optional<std::filesystem::path> validation_data;
   std::filesystem::path out;
   std::optional<std::filesystem::path> log;
-  Settings settings;
+  Settings settings;  // but for its steps and context
+  std::optional<Index> steps;
+  std::optional<double> epochs;
+  std::optional<Index> lora_rank;
+  std::optional<double> lora_alpha;
+  std::vector<std::string> lora_targets;
   std::optional<Index> save_every_steps;
   bool resume = false;
   bool overwrite = false;
   Index sample_tokens = 0;
   std::string prompt;
-  xdna_gemm::ContextFlags context;
+  BackendFlags backend;
   bool json = false;
 };
 
 struct EvalCommand {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
   DataFlags data;
   Index batch = Settings{}.batch;
-  Index context_tokens = Settings{}.context;
   std::optional<Index> max_tokens;
-  xdna_gemm::ContextFlags context;
+  BackendFlags backend;
   bool json = false;
 };
 
 struct GenerateCommand {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
   std::string prompt;
+  bool chat = false;
+  std::optional<std::string> system;
   Sampling sampling;
-  xdna_gemm::ContextFlags context;
+  BackendFlags backend;
+  bool json = false;
+};
+
+struct ShowCommand {
+  std::filesystem::path model;
+  DataFlags data;
+  Index number = 1;
+  bool json = false;
+};
+
+struct MergeCommand {
+  std::filesystem::path model;
+  std::filesystem::path adapter;
+  std::filesystem::path out;
+  xdna_gemm::ElementType type = xdna_gemm::ElementType::f32;
+  bool overwrite = false;
   bool json = false;
 };
 
@@ -58,6 +84,8 @@ struct TokenizeCommand {
 ExitStatus execute(const TrainCommand& command);
 ExitStatus execute(const EvalCommand& command);
 ExitStatus execute(const GenerateCommand& command);
+ExitStatus execute(const ShowCommand& command);
+ExitStatus execute(const MergeCommand& command);
 ExitStatus execute(const TokenizeCommand& command);
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

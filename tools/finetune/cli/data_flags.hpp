@@ -2,21 +2,29 @@
 #pragma once
 
 #include <filesystem>
-#include <vector>
+#include <optional>
 
-#include "model/parameters.hpp"
+#include "cli/model_flags.hpp"
 #include "text/dataset.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
+
+enum class LongExamples { refuse, drop, cut };
 
 struct DataFlags {
   std::filesystem::path path;
   DataOptions options;
+  std::optional<Index> context;
+  LongExamples long_examples = LongExamples::refuse;
 
   // Shows its progress.
-  std::vector<Token> read(const Tokenizer& tokenizer) const;
-  // Also throws if the model has no embedding for one of the tokens.
-  std::vector<Token> read_for(const Config& config, const Tokenizer& tokenizer) const;
+  Dataset read(const Tokenizer& tokenizer, const ChatTemplate& chat) const;
+
+  // `file` with these options, fit for the model. Throws if it has no embedding for one of the tokens.
+  Dataset read_for(const ModelText& model, const std::filesystem::path& file) const;
+
+  // The tokens in a sequence of `data`; for examples, in the longest.
+  Index context_of(const Dataset& data) const;
 };
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

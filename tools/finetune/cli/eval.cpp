@@ -6,41 +6,42 @@
 #include "cli/report.hpp"
 #include "train/batches.hpp"
 #include "train/memory.hpp"
-#include "train/model_folder.hpp"
 #include "train/stopwatch.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 
 ExitStatus execute(const EvalCommand& command) {
-  const xdna_gemm::Context context = open_context(command.context);
-  const Config config = read_config(command.model);
-  check_batch(command.batch, command.context_tokens, config);
-  check_memory(parameter_bytes(config) +
-                   Model::activation_bytes(config, command.batch * command.context_tokens, false),
+  const ModelText text{command.model};
+  const Backends backends = command.backend.open(text.config);
+  const Dataset data = command.data.read_for(text, command.data.path);
+  const Index context = command.data.context_of(data);
+  check_batch(command.batch, context, text.config);
+  const Layout layout = frozen_layout(text, backends);
+  check_memory(Parameters::count(layout).bytes() +
+                   Model::activation_bytes(layout, command.batch * context, Keeps::nothing),
                "evaluation", "lower --batch or --context");
-  const std::vector<Token> tokens = command.data.read_for(config, Tokenizer(command.model));
-  if (tokens.size() < 2) {
+  if (data.tokens.size() < 2) {
     fail(ErrorCode::invalid_argument, "{} is too short: it has {} tokens, but a loss needs 2",
-         command.data.path.string(), tokens.size());
+         command.data.path.string(), data.tokens.size());
   }
-  const Index targets = std::min(std::ssize(tokens) - 1, command.max_tokens.value_or(std::ssize(tokens)));
+  const Sequences sequences = Sequences::first_of(data, context, command.max_tokens);
+  const Index targets = sequences.scored_count();
 
-  const Parameters weights = load_weights(command.model);
-  Model model(weights, context);
+  const FrozenModel frozen(text, command.adapter, backends);
+  Model model(frozen.weights, backends, frozen.adapter_or_null(), Keeps::nothing);
   const double loss = [&] {
     ProgressLine progress;
     const Stopwatch watch;
-    return *mean_loss(
-        model, std::span(tokens).first(targets + 1), command.batch, command.context_tokens, [&](Index done) {
-          if (done > 0) {
-            progress.show(fmt::format("{}/{} tokens  {} left", done, targets,
-                                      format_duration(watch.seconds() / done * (targets - done))));
-          }
-          return true;
-        });
+    return *sequences.mean_loss(model, command.batch, [&](Index done) {
+      if (done > 0) {
+        progress.show(fmt::format("{}/{} tokens  {} left", done, targets,
+                                  format_duration(watch.seconds() / done * (targets - done))));
+      }
+      return true;
+    });
   }();
-  print_evaluation(loss, targets, context, command.json);
+  print_evaluation(loss, targets, backends.main, command.json);
   return std::isfinite(loss) ? ExitStatus::done : ExitStatus::not_finite;
 }
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

@@ -1,37 +1,40 @@
-// xdna-finetune generate: continues a prompt, printing as it goes.
+// xdna-finetune generate: continues or answers a prompt, printing as it goes.
 #include <cmath>
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/report.hpp"
-#include "train/model_folder.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 
 ExitStatus execute(const GenerateCommand& command) {
   if (const double temperature = command.sampling.temperature;
       temperature < 0 || !std::isfinite(temperature)) {
     fail(ErrorCode::invalid_argument, "--temperature is {}, but must be finite and at least 0", temperature);
   }
-  const xdna_gemm::Context context = open_context(command.context);
-  const Config config = read_config(command.model);
-  const Tokenizer tokenizer(command.model);
-  const std::vector<Token> prompt = encode_prompt(command.prompt, tokenizer, config);
-  const Parameters weights = load_weights(command.model);
+  if (const double top_p = command.sampling.top_p; !(top_p > 0 && top_p <= 1))
+    fail(ErrorCode::invalid_argument, "--top-p is {}, but must be above 0 and at most 1", top_p);
+  const ModelText text{command.model};
+  const Backends backends = command.backend.open(text.config);
+  std::vector<Message> messages{{Speaker::user, command.prompt}};
+  if (command.system) messages.insert(messages.begin(), {Speaker::system, *command.system});
+  const std::vector<Token> prompt =
+      command.chat ? text.chat.encode_prompt(messages) : encode_prompt(command.prompt, text.tokenizer);
+  check_prompt(prompt, text.config);
+  const FrozenModel frozen(text, command.adapter, backends);
+  Decoder decoder(frozen.weights, backends, frozen.adapter_or_null());
 
+  std::vector<Token> tokens;
+  DecodeStream stream(text.tokenizer);
+  if (!command.json && !command.chat) print(command.prompt);
+  generate(decoder, text.tokenizer, prompt, text.end_tokens(), command.sampling,
+           [&](Token token) { command.json ? tokens.push_back(token) : print(stream.next(token)); });
   if (command.json) {
-    std::vector<Token> tokens;
-    generate(weights, context, tokenizer, prompt, command.sampling,
-             [&](Token token) { tokens.push_back(token); });
-    print_generation_json(command.prompt, tokenizer.decode(tokens), tokens);
+    print_generation_json(command.prompt, text.tokenizer.decode(tokens), tokens);
   } else {
-    DecodeStream stream(tokenizer);
-    print(command.prompt);
-    generate(weights, context, tokenizer, prompt, command.sampling,
-             [&](Token token) { print(stream.next(token)); });
     print(stream.finish() + "\n");
   }
   return ExitStatus::done;
 }
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

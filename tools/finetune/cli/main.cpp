@@ -11,7 +11,7 @@
 #include "cli/console.hpp"
 #include "tools/common/options.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 namespace {
 
 using xdna_gemm::cli::add_option;
@@ -37,6 +37,11 @@ struct Group {
     return value(name, target, type, help)->default_str("")->required();
   }
 
+  CLI::Option* list(const char* name, std::vector<std::string>& target, const char* type,
+                    const char* help) const {
+    return app.add_option(name, target, help)->type_name(type)->delimiter(',')->group(heading);
+  }
+
   CLI::Option* flag(const char* name, bool& target, const char* help) const {
     return app.add_flag(name, target, help)->group(heading);
   }
@@ -54,7 +59,8 @@ struct Group {
 };
 
 void declare(const Group& files, DataFlags& data) {
-  files.required("--data", data.path, "FILE", "UTF-8 text, JSON Lines, CSV or llm.c tokens; or a pipe");
+  files.required("--data", data.path, "FILE",
+                 "Text or chats: UTF-8, JSON Lines, JSON, CSV or llm.c tokens; or a pipe");
   files.choice("--data-format", data.options.kind,
                {{"text", DataKind::text},
                 {"jsonl", DataKind::json_lines},
@@ -67,10 +73,21 @@ void declare(const Group& files, DataFlags& data) {
              "End a document at each blank line of a text");
 }
 
+void declare_lengths(const Group& group, DataFlags& data) {
+  group.value("--context", data.context, "N", "Tokens in a sequence; by default 64, or all of an example");
+  group.choice("--long-examples", data.long_examples,
+               {{"refuse", LongExamples::refuse}, {"drop", LongExamples::drop}, {"cut", LongExamples::cut}},
+               "What to do with those that are longer than the context; by default refuse");
+}
+
+void declare(CLI::App& app, BackendFlags& backend) {
+  declare(app, backend.context);
+  Group{app, "Backend"}.list("--layer-format", backend.layer_formats, "LAYER=FORMAT",
+                             "Layers that run on the CPU in another format, such as lm_head=bf16");
+}
+
 void declare(const Group& training, Settings& settings) {
-  training.value("--steps", settings.steps, "N", "Updates of the weights")->default_str("")->required();
   training.value("--batch", settings.batch, "N", "Sequences in a pass");
-  training.value("--context", settings.context, "N", "Tokens in a sequence");
   training.value("--accumulate", settings.accumulate, "N", "Passes in a step");
   training.value("--lr", settings.learning_rate, "X", "AdamW's peak learning rate");
   training.value("--weight-decay", settings.weight_decay, "X", "On every parameter");
@@ -82,14 +99,36 @@ void declare(const Group& training, Settings& settings) {
   training.value("--seed", settings.seed, "N", "For the order of the data, and the samples");
   training.flag("!--no-shuffle", settings.shuffle, "Take the sequences in the file's order");
   training.flag("--repeat-batch", settings.repeat_batch, "Train on the data's first batch at every step");
-  training.value("--validation-tokens", settings.validation_tokens, "N",
-                 "Held out from the data's end; by default a tenth, up to 1024");
+  training.flag("--recompute", settings.recompute, "Save memory by running each block's forward pass twice");
+}
+
+void declare_validation(const Group& group, TrainCommand& command) {
+  group.value("--validation-data", command.validation_data, "FILE",
+              "Like --data, which then holds nothing out");
+  group.value("--validation-tokens", command.settings.validation_tokens, "N",
+              "Held out from the data's end; by default a tenth, up to 1024");
+  group.count("--validate-every", command.settings.validate_every, 1,
+              "Steps between validations; by default only at both ends");
+  group.flag("--keep-best", command.settings.keep_best,
+             "Save the step with the least validation loss, not the last");
+}
+
+void declare_lora(const Group& lora, TrainCommand& command) {
+  CLI::Option* const rank =
+      lora.value("--lora-rank", command.lora_rank, "N", "Freeze the model, and train adapters of this rank");
+  lora.value("--lora-alpha", command.lora_alpha, "X",
+             "They are scaled by this over the rank; by default twice the rank")
+      ->needs(rank);
+  lora.list("--lora-targets", command.lora_targets, "NAMES", "Such as q_proj,v_proj; by default all-linear")
+      ->needs(rank);
+  lora.value("--adapter", command.adapter, "DIR", "Train this adapter further, instead of a new one")
+      ->excludes(rank);
 }
 
 void declare(CLI::App& app, TrainCommand& command) {
   const Group files{app, "Files"};
   declare(files, command.data);
-  files.required("--out", command.out, "DIR", "Where the model and the checkpoint go");
+  files.required("--out", command.out, "DIR", "Where the model or adapter, and the checkpoint, go");
   files.value("--log", command.log, "FILE", "JSON Lines, with one object for each step");
   files.count("--save-every", command.save_every_steps, 1,
               "Steps between saves; by default ten minutes' worth");
@@ -98,30 +137,64 @@ void declare(CLI::App& app, TrainCommand& command) {
       .flag("--overwrite", command.overwrite,
             "Replace the run in --out at once, and rename others' files that are in the way")
       ->excludes(resume);
-  declare({app, "Training"}, command.settings);
+  const Group training{app, "Training"};
+  CLI::Option* const steps = training.value("--steps", command.steps, "N", "Updates of the weights");
+  training.value("--epochs", command.epochs, "X", "Passes over the data, instead of --steps")
+      ->excludes(steps);
+  declare_lengths(training, command.data);
+  declare(training, command.settings);
+  declare_lora({app, "LoRA"}, command);
+  declare_validation({app, "Validation"}, command);
   const Group samples{app, "Samples"};
   samples.count("--sample-tokens", command.sample_tokens, 0, "Show this much text from before and after");
-  samples.value("--prompt", command.prompt, "TEXT", "How the samples start");
-  declare(app, command.context);
+  samples.value("--prompt", command.prompt, "TEXT", "How the samples start or, with chats, what they answer");
+  declare(app, command.backend);
 }
 
 void declare(CLI::App& app, EvalCommand& command) {
-  declare({app, "Files"}, command.data);
+  const Group files{app, "Files"};
+  files.value("--adapter", command.adapter, "DIR", "A LoRA adapter, from train or from PEFT");
+  declare(files, command.data);
   const Group group{app, "Evaluation"};
   group.value("--batch", command.batch, "N", "Sequences in a pass");
-  group.value("--context", command.context_tokens, "N", "Tokens in a sequence");
+  declare_lengths(group, command.data);
   group.count("--tokens", command.max_tokens, 1, "Stop after this many; by default at the file's end");
-  declare(app, command.context);
+  declare(app, command.backend);
 }
 
 void declare(CLI::App& app, GenerateCommand& command) {
+  Group{app, "Files"}.value("--adapter", command.adapter, "DIR", "A LoRA adapter, from train or from PEFT");
   const Group group{app, "Sampling"};
   group.value("--prompt", command.prompt, "TEXT", "The text to continue; by default a new document");
+  CLI::Option* const chat =
+      group.flag("--chat", command.chat, "Answer the prompt, through the model's chat template");
+  group.value("--system", command.system, "TEXT", "The chat's system prompt; by default the template's")
+      ->needs(chat);
   group.count("--tokens", command.sampling.tokens, 1, "The most tokens to add");
   group.value("--temperature", command.sampling.temperature, "X", "0 always takes the likeliest token");
   group.count("--top-k", command.sampling.top_k, 0, "Choose among this many tokens; 0 for all");
+  group.value("--top-p", command.sampling.top_p, "X",
+              "Of those, the fewest that have this much of the probability");
   group.value("--seed", command.sampling.seed, "N", "The same seed gives the same text");
-  declare(app, command.context);
+  declare(app, command.backend);
+}
+
+void declare(CLI::App& app, ShowCommand& command) {
+  declare({app, "Files"}, command.data);
+  const Group group{app, "Example"};
+  group.count("--example", command.number, 1, "Which one, counting from 1");
+  declare_lengths(group, command.data);
+}
+
+void declare(CLI::App& app, MergeCommand& command) {
+  const Group files{app, "Files"};
+  files.required("--adapter", command.adapter, "DIR", "A LoRA adapter, from train or from PEFT");
+  files.required("--out", command.out, "DIR", "Where the merged model goes");
+  files.choice("--dtype", command.type,
+               {{"f32", xdna_gemm::ElementType::f32}, {"bf16", xdna_gemm::ElementType::bf16}},
+               "By default f32, since bf16 rounds a part of the adapter away");
+  files.flag("--overwrite", command.overwrite,
+             "Replace a model in --out, and rename others' files that are in the way");
 }
 
 void declare(CLI::App& app, TokenizeCommand& command) {
@@ -135,20 +208,24 @@ void add_command(CLI::App& app, ExitStatus& status, const char* name, const char
   const auto command = std::make_shared<Command>();
   CLI::App& parser = *app.add_subcommand(name, summary);
   parser.add_flag("--json", command->json, "Print JSON instead of text");
-  Group{parser, "Files"}.required("--model", command->model, "DIR", "A GPT-2 in a Hugging Face folder");
+  Group{parser, "Files"}.required("--model", command->model, "DIR",
+                                  "A Llama, Mistral, Qwen or GPT-2 in a Hugging Face folder");
   declare(parser, *command);
   parser.callback([command, &status] { status = execute(*command); });
 }
 
 ExitStatus dispatch(int argc, char** argv) {
   ExitStatus status = ExitStatus::done;
-  CLI::App app("Fine-tunes GPT-2, with xdna-gemm for its matrix products.", "xdna-finetune");
+  CLI::App app("Fine-tunes language models, with xdna-gemm for their matrix products.", "xdna-finetune");
   app.set_version_flag("--version", fmt::format("xdna-finetune {}\nCPU targets: {}", xdna_gemm::version(),
                                                 fmt::join(xdna_gemm::cpu_targets(), " ")));
   app.require_subcommand(0, 1);
   add_command<TrainCommand>(app, status, "train", "Fine-tune a model on a file");
   add_command<EvalCommand>(app, status, "eval", "Measure a model's loss and perplexity on a file");
-  add_command<GenerateCommand>(app, status, "generate", "Continue a prompt");
+  add_command<GenerateCommand>(app, status, "generate", "Continue or answer a prompt");
+  add_command<ShowCommand>(app, status, "show",
+                           "Print an example as the model will see it, with the scored part marked");
+  add_command<MergeCommand>(app, status, "merge", "Fold an adapter into its model");
   add_command<TokenizeCommand>(app, status, "tokenize", "Turn a file into llm.c's tokens");
   try {
     app.parse(argc, argv);
@@ -165,10 +242,10 @@ ExitStatus dispatch(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace gpt2::cli
+}  // namespace finetune::cli
 
 int main(int argc, char** argv) {
-  using namespace gpt2::cli;
+  using namespace finetune::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // so that `ulimit -f` acts as a full disk does
   try {
     return static_cast<int>(dispatch(argc, argv));

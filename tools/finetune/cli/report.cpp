@@ -5,8 +5,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "model/rows.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -42,16 +43,22 @@ Json with_backend(Json fields, const xdna_gemm::Context& context) {
 }
 
 void print_training_json(const TrainReport& report, const xdna_gemm::Context& context) {
-  constexpr std::array keys{"gemm_forward", "gemm_dx",       "gemm_dw",     "attention",
-                            "layer_norm",   "cross_entropy", "elementwise", "optimiser"};
+  constexpr std::array keys{"gemm_forward",  "gemm_dx",     "gemm_dw",   "attention", "layer_norm",
+                            "cross_entropy", "elementwise", "optimiser", "adapters"};
   static_assert(keys.size() == phase_names.size());
   Json seconds{{"steps", report.step_seconds}, {"saving", report.saving_seconds}};
   for (std::size_t phase = 0; phase < keys.size(); ++phase)
     seconds[keys[phase]] = report.profile.seconds[phase];
+  Json validations = Json::array();
+  for (const auto& [step, loss] : report.validation_losses)
+    validations.push_back({{"step", step}, {"loss", loss}});
   print_json(with_backend({{"steps", report.steps_done},
                            {"finished", report.finished},
                            {"loss", or_null(report.last_loss)},
                            {"validation_loss", as_json(report.validation_loss)},
+                           {"validations", validations},
+                           {"best_step", or_null(report.best_step)},
+                           {"estimated_memory_bytes", static_cast<Index>(report.memory_bytes)},
                            {"sample", as_json(report.sample)},
                            {"tokens_per_second", report.tokens_per_second},
                            {"seconds", seconds},
@@ -64,6 +71,7 @@ std::string describe_time(const TrainReport& report) {
                                  format_duration(report.step_seconds), report.tokens_per_second);
   for (std::size_t phase = 0; phase < phase_names.size(); ++phase) {
     const double seconds = report.profile.seconds[phase];
+    if (static_cast<Phase>(phase) == Phase::adapters && seconds == 0) continue;
     text += fmt::format("  {:<26}{:8.1f} ms a step {:5.1f}%\n", phase_names[phase],
                         1000 * seconds / report.steps_run, 100 * seconds / report.step_seconds);
   }
@@ -82,6 +90,9 @@ void print_training(const TrainReport& report, const xdna_gemm::Context& context
     print(fmt::format("Validation loss: {:.4f}{}\n", *after,
                       before ? fmt::format(", from {:.4f}", *before) : ""));
   }
+  if (const auto step = report.best_step)
+    print(fmt::format("Kept step {}, whose validation loss is the least: {:.4f}\n", *step,
+                      report.validation_losses.at(*step)));
   print(fmt::format("Saved {} in {:.1f} s\n", report.out.string(), report.saving_seconds));
 }
 
@@ -99,6 +110,38 @@ void print_generation_json(const std::string& prompt, const std::string& text,
   print_json({{"prompt", prompt}, {"text", text}, {"tokens", std::vector(tokens.begin(), tokens.end())}});
 }
 
+void print_example(const Example& example, Index number, Index count, const Tokenizer& tokenizer, bool json) {
+  DecodeStream stream(tokenizer);
+  std::string marked;
+  for (std::size_t i = 0; i < example.tokens.size(); ++i) {
+    if (example.scored[i] && (i == 0 || !example.scored[i - 1])) marked += "⟦";
+    marked += stream.next(example.tokens[i]);
+    if (example.scored[i] && (i + 1 == example.tokens.size() || !example.scored[i + 1])) marked += "⟧";
+  }
+  marked += stream.finish();
+  if (json) {
+    print_json({{"example", number},
+                {"examples", count},
+                {"text", marked},
+                {"tokens", example.tokens},
+                {"scored", example.scored}});
+  } else {
+    print(fmt::format("Example {} of {} has {} tokens, and the {} between ⟦ and ⟧ are scored:\n\n{}\n",
+                      number, count, example.tokens.size(), std::ranges::count(example.scored, true),
+                      marked));
+  }
+}
+
+void print_merge(const std::filesystem::path& out, xdna_gemm::ElementType type, double bf16_error,
+                 bool json) {
+  const bool is_f32 = type == xdna_gemm::ElementType::f32;
+  if (json)
+    return print_json(
+        {{"out", out.string()}, {"dtype", is_f32 ? "f32" : "bf16"}, {"bf16_error", bf16_error}});
+  print(fmt::format("Saved {} in {}. Rounding it to bf16 {} an error of {:.0f}% of the adapter's change\n",
+                    out.string(), is_f32 ? "f32" : "bf16", is_f32 ? "would add" : "added", 100 * bf16_error));
+}
+
 void print_tokenization(Index tokens, const std::filesystem::path& output, bool json) {
   if (json) {
     print_json({{"tokens", tokens}, {"output", output.string()}});
@@ -107,4 +150,4 @@ void print_tokenization(Index tokens, const std::filesystem::path& output, bool 
   }
 }
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

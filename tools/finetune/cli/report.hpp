@@ -9,7 +9,7 @@
 #include "model/profile.hpp"
 #include "train/trainer.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 
 template <class T>
 struct BeforeAndAfter {
@@ -27,13 +27,18 @@ struct TrainReport {
   double saving_seconds = 0;
   Profile profile;  // of the steps alone
   BeforeAndAfter<double> validation_loss;
+  ValidationLosses validation_losses;
+  std::optional<Index> best_step;  // if it is the one that was saved
   BeforeAndAfter<std::string> sample;
+  double memory_bytes = 0;  // estimated
   std::filesystem::path out;
 };
 
 void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json);
 void print_evaluation(double loss, Index tokens, const xdna_gemm::Context& context, bool json);
 void print_generation_json(const std::string& prompt, const std::string& text, std::span<const Token> tokens);
+void print_example(const Example& example, Index number, Index count, const Tokenizer& tokenizer, bool json);
+void print_merge(const std::filesystem::path& out, xdna_gemm::ElementType type, double bf16_error, bool json);
 void print_tokenization(Index tokens, const std::filesystem::path& output, bool json);
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

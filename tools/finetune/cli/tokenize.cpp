@@ -4,7 +4,7 @@
 #include "text/token_file.hpp"
 #include "tools/common/outputs.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 
 ExitStatus execute(const TokenizeCommand& command) {
   const Tokenizer tokenizer(command.model);
@@ -14,10 +14,15 @@ ExitStatus execute(const TokenizeCommand& command) {
     if (path.extension() == ".json" || path.extension() == ".safetensors") inputs.push_back(path);
   }
   xdna_gemm::cli::refuse_overwriting(command.output, inputs);
-  const std::vector<Token> tokens = command.data.read(tokenizer);
-  write_token_file(command.output, tokens);
-  print_tokenization(std::ssize(tokens), command.output, command.json);
+  const Dataset data = command.data.read(tokenizer, ChatTemplate(command.model, tokenizer));
+  if (data.has_examples()) {
+    fail(ErrorCode::unsupported,
+         "{} holds examples, whose bounds and answers a token file cannot mark: train on it as it is",
+         command.data.path.string());
+  }
+  write_token_file(command.output, data.tokens);
+  print_tokenization(std::ssize(data.tokens), command.output, command.json);
   return ExitStatus::done;
 }
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

@@ -2,18 +2,20 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/report.hpp"
+#include "cli/samples.hpp"
 #include "cli/stop_signals.hpp"
+#include "cli/train_plan.hpp"
 #include "tools/common/outputs.hpp"
+#include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss_curve.hpp"
-#include "train/memory.hpp"
 #include "train/model_folder.hpp"
 #include "train/output_folder.hpp"
 #include "train/step_log.hpp"
 #include "train/stopwatch.hpp"
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2::cli {
+namespace finetune::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,27 +27,19 @@ bool may_proceed() { return StopSignals::received() == 0; }
 
 void warn(std::string_view cause) { note(fmt::format("xdna-finetune: warning: {}", cause)); }
 
-Config checked_config(const TrainCommand& command) {
-  const Config config = read_config(command.model);
-  check_settings(command.settings, config);
-  check_memory(Trainer::memory_bytes(config, command.settings), "training",
-               "lower --batch or --context and raise --accumulate, or use a smaller model");
-  return config;
-}
-
 class Run {
  public:
   explicit Run(const TrainCommand& command) : command_(command) {
     if (command.log) {
       refuse_overwriting(*command.log, model_files(command.model));
-      refuse_overwriting(*command.log,
-                         {command.data.path, xdna_gemm::cli::manifest_file(command.context.manifest)});
+      refuse_overwriting(*command.log, plan_.inputs());
       refuse_overwriting(*command.log, out_.files());
     }
     if (!command.overwrite) check_out();
   }
 
   ExitStatus execute() {
+    note(plan_.describe());
     // The decoder's packed weights and the optimiser's state are never in memory together.
     const Parameters weights = train(resumes() ? resumed_state() : fresh_state());
     if (may_proceed()) report_.sample.after = sample(weights, "After");
@@ -86,10 +80,18 @@ class Run {
                        keeps_old_model_ ? ". The finished model stays in place until then" : "");
   }
 
+  // Those that are trained.
   Parameters load_initial_weights() {
-    Parameters weights = load_weights(command_.model);
-    identity_ = identify_run(weights, settings_, context_.design(), tokens_);
-    return weights;
+    if (!plan_.trained.lora) {
+      Parameters weights = load_weights(command_.model);
+      identity_ = plan_.identify(weights, nullptr);
+      return weights;
+    }
+    Parameters adapter = command_.adapter ? load_adapter(*command_.adapter, plan_.model.config)
+                                          : new_adapter(plan_.trained, settings_.seed);
+    frozen_ = load_weights(command_.model, frozen_layout(plan_.model, plan_.backends).narrow);
+    identity_ = plan_.identify(*frozen_, &adapter);
+    return adapter;
   }
 
   TrainingState resumed_state() {
@@ -99,7 +101,7 @@ class Run {
            out_.checkpoint().string(), checkpoint.steps_done(), settings_.steps);
     }
     load_initial_weights();  // for their fingerprint
-    TrainingState state = checkpoint.load(config_, identity_);
+    TrainingState state = checkpoint.load(plan_.trained, identity_);
     context_.keep_share_choices(checkpoint.share_choices());
     saved_steps_ = state.steps_done();
     note(fmt::format("Resuming after step {}", state.steps_done()));
@@ -115,45 +117,52 @@ class Run {
 
   Parameters train(TrainingState state) {
     if (command_.log) log_.emplace(*command_.log, state.history, warn);
-    Trainer trainer(state, batches_, settings_, context_);
+    Trainer trainer(state, plan_.batches, settings_, plan_.backends, frozen_ ? &*frozen_ : nullptr);
     const StopSignals signals;
-    note(fmt::format(
-        "Training {:.1f}M parameters on {} tokens: {} steps of {}, which is {:.2f} epochs",
-        Parameters::count(config_) / 1e6, tokens_.size(), settings_.steps, settings_.tokens_per_step(),
-        1.0 * settings_.steps * settings_.accumulate * settings_.batch / batches_.sequences_per_epoch()));
     if (state.steps_done() == 0) report_.validation_loss.before = validate(trainer);
     take_steps(trainer, state);
 
     // The last update has not yet been seen to give a finite loss.
     report_.validation_loss.after = validate(trainer);
-    if (!report_.validation_loss.after) {
-      const Batch batch = batches_.at(state.data_position);
-      trainer.check_loss(trainer.model().loss(
-          {batch.inputs.first(batch.context), batch.targets.first(batch.context), batch.context}));
-    }
+    if (!report_.validation_loss.after) trainer.check_next_loss();
     report_.steps_done = state.steps_done();
     report_.finished = state.steps_done() == settings_.steps;
+    report_.validation_losses = state.validation_losses;
+    if (state.best_weights) report_.best_step = state.best_step();
     if (state.steps_done() > 0) save_at_end(state);
     if (!state.history.empty()) report_.last_loss = state.history.back().loss;
-    return std::move(state.weights);
+    return std::move(state.best_weights ? *state.best_weights : state.weights);
   }
 
   void take_steps(Trainer& trainer, const TrainingState& state) {
     ProgressLine progress;
-    trainer.model().profile = {};
-    while (state.steps_done() < settings_.steps && trainer.compute_gradients(may_proceed)) {
+    Index tokens = 0;
+    while (state.steps_done() < settings_.steps) {
+      if (validation_is_due(state) && !validate(trainer)) return;
+      trainer.model().profile() = report_.profile;  // without the validations
+      if (!trainer.compute_gradients(may_proceed)) return;
       if (save_is_due(state.steps_done())) save_on_the_way(state);
       const StepRecord record = trainer.update();
       if (log_) log_->append(record);
 
-      report_.profile = trainer.model().profile;
+      report_.profile = trainer.model().profile();
       report_.step_seconds += record.milliseconds / 1000.0;
-      const double seconds_per_step = report_.step_seconds / ++report_.steps_run;
-      report_.tokens_per_second = settings_.tokens_per_step() / seconds_per_step;
-      progress.show(fmt::format("step {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left", state.steps_done(),
-                                settings_.steps, record.loss, report_.tokens_per_second,
-                                format_duration(seconds_per_step * (settings_.steps - state.steps_done()))));
+      tokens += trainer.step_tokens();
+      report_.tokens_per_second = tokens / report_.step_seconds;
+      const double seconds_left =
+          report_.step_seconds / ++report_.steps_run * (settings_.steps - state.steps_done());
+      const bool validates = settings_.validate_every && !state.validation_losses.empty();
+      progress.show(fmt::format(
+          "step {}/{}  loss {:.4f}{}  {:.0f} tokens/s  {} left", state.steps_done(), settings_.steps,
+          record.loss,
+          validates ? fmt::format("  validation {:.4f}", state.validation_losses.rbegin()->second) : "",
+          report_.tokens_per_second, format_duration(seconds_left)));
     }
+  }
+
+  bool validation_is_due(const TrainingState& state) const {
+    return settings_.validate_every && state.steps_done() % *settings_.validate_every == 0 &&
+           !state.validation_losses.contains(state.steps_done());
   }
 
   bool save_is_due(Index steps_done) const {
@@ -210,51 +219,42 @@ class Run {
   void save_model(const TrainingState& state) const {
     const bool finished = state.steps_done() == settings_.steps;
     if (keeps_old_model_ && !finished) return;
-    out_.save_model(state.weights, finished);
-    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history));
+    out_.save_model(state.best_weights ? *state.best_weights : state.weights, finished);
+    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history, state.validation_losses));
   }
 
   std::optional<double> validate(Trainer& trainer) const {
-    const std::span<const Token> tokens = batches_.validation();
-    if (tokens.empty()) return std::nullopt;
+    if (plan_.validation.size() == 0) return std::nullopt;
     ProgressLine progress;
-    const auto loss = mean_loss(trainer.model(), tokens, settings_.batch, settings_.context, [&](Index done) {
-      progress.show(fmt::format("validating: {}/{} tokens", done, tokens.size() - 1));
+    const Index targets = plan_.validation.scored_count();
+    const auto loss = plan_.validation.mean_loss(trainer.model(), settings_.batch, [&](Index done) {
+      progress.show(fmt::format("validating: {}/{} tokens", done, targets));
       return may_proceed();
     });
-    if (loss) trainer.check_loss(*loss);
+    if (loss) trainer.record_validation(*loss);
     return loss;
   }
 
-  std::optional<std::string> sample(const Parameters& weights, std::string_view when) const {
-    if (command_.sample_tokens == 0) return std::nullopt;
-    std::vector<Token> tokens;
-    generate(weights, context_, tokenizer_, prompt_,
-             {.tokens = command_.sample_tokens, .seed = settings_.seed},
-             [&](Token token) { tokens.push_back(token); });
-    std::string text = command_.prompt + tokenizer_.decode(tokens);
-    if (!command_.json) print(fmt::format("--- {} fine-tuning ---\n{}\n\n", when, text));
-    return text;
+  std::optional<std::string> sample(const Parameters& trained, std::string_view when) {
+    return frozen_ ? samples_.take(*frozen_, &trained, when) : samples_.take(trained, nullptr, when);
   }
 
-  // Cheap checks come first, and nothing is created until the inputs have been read.
+  // Nothing is created until the inputs have been read.
   const TrainCommand& command_;
-  const Settings& settings_ = command_.settings;
-  const xdna_gemm::Context context_ = open_context(command_.context);
-  const Config config_ = checked_config(command_);
-  const Tokenizer tokenizer_{command_.model};
-  const std::vector<Token> prompt_ = encode_prompt(command_.prompt, tokenizer_, config_);
-  const std::vector<Token> tokens_ = command_.data.read_for(config_, tokenizer_);
-  Batches batches_{tokens_, settings_, command_.data.path.string()};
-  const OutputFolder out_{command_.out, command_.model, command_.data.path};
+  TrainPlan plan_{command_};
+  const Settings& settings_ = plan_.settings;
+  const xdna_gemm::Context& context_ = plan_.backends.main;
+  Samples samples_{command_, plan_};
+  const OutputFolder out_{command_.out, command_.model, plan_.trained, plan_.inputs()};
   const bool keeps_old_model_ =
       !command_.overwrite && out_.holds_finished_model();  // until this run finishes
 
+  std::optional<Parameters> frozen_;  // under an adapter
   RunIdentity identity_;
   std::optional<StepLog> log_;
   std::optional<Index> saved_steps_;
   Stopwatch since_saved_;
-  TrainReport report_{.out = command_.out};
+  TrainReport report_{.memory_bytes = plan_.memory_bytes, .out = command_.out};
 };
 
 }  // namespace
@@ -270,4 +270,4 @@ ExitStatus execute(const TrainCommand& command) {
   }
 }
 
-}  // namespace gpt2::cli
+}  // namespace finetune::cli

@@ -7,7 +7,7 @@
 #include "model/loops.hpp"
 #include "model/rows.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 // Fixed, so that the order of a sum does not follow the thread count.
@@ -39,4 +39,4 @@ double l2_norm(std::span<const float> values, int threads) {
   return std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -5,7 +5,7 @@
 
 #include "common.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 struct AdamWStep {
   Index number = 1;  // counted from 1
@@ -25,4 +25,4 @@ struct AdamWStep {
 
 double l2_norm(std::span<const float> values, int threads);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -4,38 +4,15 @@
 
 #include <cmath>
 
+#include "model/backends.hpp"
 #include "model/loops.hpp"
 #include "model/rows.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 // Enough to repay packing the keys for each block, while a block's scores stay in the L2 cache.
 constexpr Index block_queries = 96;
-
-// One sequence's part of one head. Each is [context, head size].
-template <class T>
-struct Head {
-  Head(MatrixView<T> qkv, Index context, Index heads, Index task) {
-    const Index channels = qkv.cols / 3;
-    const Index size = channels / heads;
-    const auto part = [&](Index which) {
-      return qkv.block(task / heads * context, which * channels + task % heads * size, context, size);
-    };
-    queries = part(0);
-    keys = part(1);
-    values = part(2);
-  }
-
-  MatrixView<T> queries;
-  MatrixView<T> keys;
-  MatrixView<T> values;
-};
-
-template <class T>
-MatrixView<T> rows_between(MatrixView<T> matrix, Index begin, Index end) {
-  return matrix.block(begin, 0, end - begin, matrix.cols);
-}
 
 float score_scale(Index head_size) { return 1 / std::sqrt(static_cast<float>(head_size)); }
 
@@ -51,13 +28,11 @@ Index visible_keys(MatrixView<const float> scores, Index row) { return scores.co
 
 }  // namespace
 
-Attention::Attention(Index heads, const xdna_gemm::Context& context)
-    : heads_(heads),
+Attention::Attention(const Config& config, const xdna_gemm::Context& context)
+    : heads_(config.heads),
+      head_channels_(config.head_channels),
       threads_(context.threads()),
-      f32_({.backend = xdna_gemm::Backend::cpu,
-            .design = {.format = xdna_gemm::Format::f32},
-            .threads = 1,
-            .cpu_target = std::string(context.cpu_target())}),
+      f32_(cpu_context(context, xdna_gemm::Format::f32, 1)),
       scratch_(threads_) {}
 
 Attention::Scratch& Attention::own_scratch() { return scratch_[omp_get_thread_num()]; }
@@ -73,45 +48,65 @@ MatrixView<float> Attention::probabilities(MatrixView<const float> queries, Matr
   return scores;
 }
 
-void Attention::forward(MatrixView<const float> qkv, Index context, MatrixView<float> output, Index cached) {
-  parallel_for(qkv.rows / context * heads_, threads_, [&](Index task) {
-    const Head head(qkv, context, heads_, task);
-    const Index size = head.keys.cols;
-    const MatrixView<float> result =
-        output.block(task / heads_ * (context - cached), task % heads_ * size, context - cached, size);
-    for (Index begin = cached; begin < context; begin += block_queries) {
-      const Index end = std::min(context, begin + block_queries);
-      f32_.gemm(probabilities(rows_between(head.queries, begin, end), rows_between(head.keys, 0, end)),
-                rows_between(head.values, 0, end), rows_between(result, begin - cached, end - cached));
+// What a query's head reads or writes in `matrix`, which may have fewer heads.
+template <class T>
+MatrixView<T> Attention::head_of(MatrixView<T> matrix, Index head, Stretch rows) const {
+  const Index group = heads_ * head_channels_ / matrix.cols;
+  return matrix.block(rows.begin, head / group * head_channels_, rows.size(), head_channels_);
+}
+
+void Attention::forward(const Qkv& qkv, std::span<const Stretch> sequences, MatrixView<float> output) {
+  const Index cached = qkv.queries.rows - output.rows;
+  parallel_for(std::ssize(sequences) * heads_, threads_, [&](Index task) {
+    const Stretch sequence = sequences[task / heads_];
+    const Index head = task % heads_;
+    for (Index begin = sequence.begin + cached; begin < sequence.end; begin += block_queries) {
+      const Index end = std::min(sequence.end, begin + block_queries);
+      const Stretch seen{sequence.begin, end};
+      f32_.gemm(probabilities(head_of(qkv.queries, head, {begin, end}), head_of(qkv.keys, head, seen)),
+                head_of(qkv.values, head, seen), head_of(output, head, {begin - cached, end - cached}));
     }
   });
 }
 
-void Attention::backward(MatrixView<const float> qkv, Index context, MatrixView<const float> d_output,
-                         MatrixView<float> d_qkv) {
-  parallel_for(qkv.rows / context * heads_, threads_, [&](Index task) {
-    const Head head(qkv, context, heads_, task);
-    const Head d_head(d_qkv, context, heads_, task);
-    const Index size = head.keys.cols;
-    const MatrixView<const float> d_result =
-        d_output.block(task / heads_ * context, task % heads_ * size, context, size);
+void Attention::backward(const Qkv& qkv, std::span<const Stretch> sequences, MatrixView<const float> d_output,
+                         const Qkv& d_qkv) {
+  const bool grouped = qkv.keys.cols < qkv.queries.cols;
+  const MatrixView<float> d_keys = grouped ? d_keys_.resize(d_output.rows, d_output.cols) : d_qkv.keys;
+  const MatrixView<float> d_values = grouped ? d_values_.resize(d_output.rows, d_output.cols) : d_qkv.values;
+  parallel_for(std::ssize(sequences) * heads_, threads_, [&](Index task) {
+    const Stretch sequence = sequences[task / heads_];
     // Backwards, so that the first block sees every key and sets every row of their gradients.
-    for (Index end = context; end > 0; end -= block_queries) {
-      const Index begin = std::max<Index>(0, end - block_queries);
-      const float beta = end == context ? 0 : 1;
-      const auto block = [&](auto matrix) { return rows_between(matrix, begin, end); };
-      const auto seen = [&](auto matrix) { return rows_between(matrix, 0, end); };
+    for (Index end = sequence.end; end > sequence.begin; end -= block_queries) {
+      const Index begin = std::max(sequence.begin, end - block_queries);
+      const float beta = end == sequence.end ? 0 : 1;
+      const auto block = [&](auto matrix) { return head_of(matrix, task % heads_, {begin, end}); };
+      const auto seen = [&](auto matrix) { return head_of(matrix, task % heads_, {sequence.begin, end}); };
 
-      const MatrixView<float> weights = probabilities(block(head.queries), seen(head.keys));  // [block, seen]
+      const MatrixView<float> weights = probabilities(block(qkv.queries), seen(qkv.keys));  // [block, seen]
       const MatrixView<float> d_scores = scratch_matrix(own_scratch().d_scores, weights.rows, weights.cols);
-      f32_.gemm(weights.transposed(), block(d_result), seen(d_head.values), {.beta = beta});
-      f32_.gemm(block(d_result), seen(head.values).transposed(), d_scores, {.alpha = score_scale(size)});
+      f32_.gemm(weights.transposed(), block(d_output), seen(d_values), {.beta = beta});
+      f32_.gemm(block(d_output), seen(qkv.values).transposed(), d_scores,
+                {.alpha = score_scale(head_channels_)});
       for (Index row = 0; row < weights.rows; ++row)
         rows::softmax_backward(row_of(weights, row), row_of(d_scores, row));
-      f32_.gemm(d_scores, seen(head.keys), block(d_head.queries));
-      f32_.gemm(d_scores.transposed(), block(head.queries), seen(d_head.keys), {.beta = beta});
+      f32_.gemm(d_scores, seen(qkv.keys), block(d_qkv.queries));
+      f32_.gemm(d_scores.transposed(), block(qkv.queries), seen(d_keys), {.beta = beta});
+    }
+  });
+  if (!grouped) return;
+  add_up_groups(d_keys, d_qkv.keys);
+  add_up_groups(d_values, d_qkv.values);
+}
+
+void Attention::add_up_groups(MatrixView<const float> by_query_head, MatrixView<float> by_key_head) const {
+  parallel_for(by_key_head.rows, threads_, [&](Index row) {
+    std::ranges::fill(row_of(by_key_head, row), 0.0F);
+    for (Index head = 0; head < heads_; ++head) {
+      const auto of_head = [&](auto matrix) { return row_of(head_of(matrix, head, {row, row + 1}), 0); };
+      rows::add(of_head(by_query_head), of_head(by_key_head));
     }
   });
 }
 
-}  // namespace gpt2
+}  // namespace finetune

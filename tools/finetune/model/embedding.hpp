@@ -5,18 +5,17 @@
 
 #include "model/parameters.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 // Throws for a token beyond the vocabulary.
-void check_tokens(const Config& config, std::span<const Token> tokens);
+void check_token(const Config& config, Token token);
 
-// `tokens` are sequences of `context`, each starting at `first_position`. Throws if they do not fit the
-// model.
-void embed(const Parameters& weights, std::span<const Token> tokens, Index context, Index first_position,
-           Matrix<float>& residual);
+// `residual` has a row for each token. Only GPT-2 adds its positions here.
+void embed(const Parameters& weights, std::span<const Token> tokens, std::span<const Index> positions,
+           MatrixView<float> residual);
 
 // Adds to `gradients`.
-void embed_backward(std::span<const Token> tokens, Index context, MatrixView<const float> d_residual,
-                    Parameters& gradients, int threads);
+void embed_backward(std::span<const Token> tokens, std::span<const Index> positions,
+                    MatrixView<const float> d_residual, Parameters& gradients, int threads);
 
-}  // namespace gpt2
+}  // namespace finetune

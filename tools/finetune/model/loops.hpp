@@ -7,7 +7,7 @@
 
 #include "common.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 // Calls body(i) for each i below `count`. An exception reaches the caller once all threads are done.
 template <class Body>
@@ -18,7 +18,7 @@ void parallel_for(Index count, int threads, const Body& body) {
     try {
       body(i);
     } catch (...) {
-#pragma omp critical(gpt2_parallel_for)
+#pragma omp critical(finetune_parallel_for)
       error = std::current_exception();
     }
   }
@@ -45,11 +45,9 @@ void for_column_bands(Index rows, Index cols, int threads, const Body& body) {
   });
 }
 
-// Keeps the memory if the size is already right. The values are then whatever they were.
-inline void resize(Matrix<float>& matrix, Index rows, Index cols) {
-  if (matrix.rows() == rows && matrix.cols() == cols) return;
-  matrix = {};  // first, so that the two never exist together
-  matrix = {rows, cols};
+template <class T>
+MatrixView<T> rows_of(MatrixView<T> matrix, Stretch rows) {
+  return matrix.block(rows.begin, 0, rows.size(), matrix.cols);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -4,172 +4,155 @@
 #include <numeric>
 
 #include "model/embedding.hpp"
-#include "model/loops.hpp"
 #include "model/rows.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
+
+// The logits exist for this many of the scored rows at a time, which is enough to repay converting the head.
+// GPT-2's full tuning takes them all at once, since its manifests list that shape.
+Index slice_rows(const Config& config, bool has_adapter, Index scored) {
+  constexpr Index most_rows = 256;
+  if (config.is_gpt2() && !has_adapter) return scored;
+  return xdna_gemm::ceil_div(scored, xdna_gemm::ceil_div(scored, most_rows));
+}
+
+void set_to_zero(MatrixView<float> dense) { std::fill_n(dense.data, dense.rows * dense.cols, 0.0F); }
+
+void copy_rows(MatrixView<const float> from, MatrixView<float> to) {
+  std::copy_n(from.data, from.rows * from.cols, to.data);
+}
 
 // The gradients that are only ever added to. A GEMM with beta 0 sets the others, which spares a pass over
 // them.
 void zero_summed_gradients(Parameters& gradients) {
   for (const NamedTensor& tensor : gradients.tensors()) {
-    if (tensor.is_vector || tensor.view.data == gradients.position_embedding.data) {
-      std::fill_n(tensor.view.data, tensor.view.rows * tensor.view.cols, 0.0F);
-    }
+    if (tensor.is_vector) set_to_zero(tensor.values.wide);
   }
+  set_to_zero(gradients.position_embedding.wide);
+  if (!gradients.config().ties_head) set_to_zero(gradients.token_embedding.wide);
 }
 
 }  // namespace
 
-Model::Model(const Parameters& weights, const xdna_gemm::Context& context)
-    : weights_(weights),
-      config_(weights.config()),
-      context_(context),
-      threads_(context.threads()),
-      attention_(config_.heads, context) {}
+Model::Model(const Parameters& weights, const Backends& backends, const Parameters* adapter,
+             Keeps for_backward)
+    : pass_(weights, adapter, backends),
+      has_adapter_(adapter != nullptr),
+      keeps_(for_backward),
+      layers_(weights.blocks.size()) {}
 
-double Model::activation_bytes(const Config& config, Index tokens, bool backward) {
-  const Index block = 8 * config.channels + 2 * config.mlp_channels;
-  const Index floats =
-      (backward ? config.layers + 1 : 1) * block + 3 * config.channels + config.padded_vocabulary();
-  return sizeof(float) * static_cast<double>(tokens) * static_cast<double>(floats);
+double Model::activation_bytes(const Layout& trained, Index tokens, Keeps keeps) {
+  const Config& config = trained.config;
+  const Index block = 2 * config.channels + config.query_channels() + 2 * config.mlp_channels +
+                      (config.normalises_heads() ? 2 : 1) * config.qkv_channels();
+  const Index kept = keeps == Keeps::everything ? block : keeps == Keeps::block_inputs ? config.channels : 0;
+  const Index low = trained.lora ? 7 * trained.lora->rank : 0;
+  const Index working = (keeps == Keeps::nothing ? 1 : 2) * block + 5 * config.channels + config.mlp_channels;
+  const auto logits = static_cast<double>(slice_rows(config, trained.lora.has_value(), tokens));
+  return sizeof(float) *
+         (static_cast<double>(tokens) * static_cast<double>(config.layers * (kept + low) + working) +
+          logits * static_cast<double>(config.padded_vocabulary()));
 }
 
 MatrixView<const float> Model::logits(const Batch& batch) {
-  forward(batch, false);
-  return logits_.view().block(0, 0, logits_.rows(), config_.vocabulary);
+  const MatrixView<float> outputs = forward(batch, Keeps::nothing);
+  pass_.linears.forward(outputs, pass_.weights.head,
+                        logits_.resize(outputs.rows, pass_.config.padded_vocabulary()));
+  return logits_.view().block(0, 0, outputs.rows, pass_.config.vocabulary);
 }
 
-double Model::loss(const Batch& batch) {
-  forward(batch, false);
-  return cross_entropy_of(batch, 0);
-}
+double Model::loss(const Batch& batch) { return score(batch, forward(batch, Keeps::nothing), 0); }
 
-void Model::forward(const Batch& batch, bool saves) {
-  profile.time(Phase::elementwise, [&] { embed(weights_, batch.inputs, batch.context, 0, residual_); });
-  saved_.resize(config_.layers);
-  for (Index layer = 0; layer < config_.layers; ++layer) {
-    block_forward(weights_.blocks[layer], batch.context, saved_[saves ? layer : 0]);
+// Returns what the head takes in.
+MatrixView<float> Model::forward(const Batch& batch, Keeps keeps) {
+  pass_.begin(batch.inputs, batch.sequences);
+  const MatrixView<float> residual = pass_.residual.view();
+  for (Index block = 0; block < std::ssize(layers_); ++block) {
+    if (keeps == Keeps::block_inputs)
+      copy_rows(residual, layers_[block].input.resize(residual.rows, residual.cols));
+    block_forward(block, layers_[keeps == Keeps::everything ? block : 0]);
   }
-  norm_forward(weights_.final_norm, final_input_);
-  linear_forward(final_input_.output, {weights_.token_embedding, {}}, logits_);
+  return pass_.normalised(pass_.weights.final_norm, final_input_);
 }
 
-void Model::block_forward(const Block& block, Index context, Saved& saved) {
-  resize(saved.attended, residual_.rows(), config_.channels);
-  resize(saved.pre_gelu, residual_.rows(), config_.mlp_channels);
-
-  norm_forward(block.attention_norm, saved.attention_input);
-  linear_forward(saved.attention_input.output, block.qkv, saved.qkv);
-  profile.time(Phase::attention, [&] { attention_.forward(saved.qkv, context, saved.attended); });
-  linear_forward(saved.attended, block.attention_projection, residual_, {.beta = 1});
-
-  norm_forward(block.mlp_norm, saved.mlp_input);
-  linear_forward(saved.mlp_input.output, block.fc, saved.hidden,
-                 {.activation = xdna_gemm::Activation::gelu, .pre_activation = saved.pre_gelu});
-  linear_forward(saved.hidden, block.mlp_projection, residual_, {.beta = 1});
+void Model::block_forward(Index block, Layer& into) {
+  block_code(pass_.config)
+      .forward(pass_, pass_.weights.blocks[block],
+               into.qkv.resize(pass_.tokens(), pass_.config.qkv_channels()), into.saved);
 }
 
-// Leaves `gradient_scale` times the mean loss's gradient in place of the logits.
-double Model::cross_entropy_of(const Batch& batch, float gradient_scale) {
-  if (batch.targets.size() != batch.inputs.size()) {
-    fail(ErrorCode::invalid_argument, "a batch of {} tokens has {} targets", batch.inputs.size(),
-         batch.targets.size());
+// Unless `gradient_scale` is 0, it leaves that times the mean loss's gradient at the outputs in d_branch.
+double Model::score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale) {
+  std::vector<Index> rows;
+  std::vector<Token> targets;
+  for (Index row = 0; row < outputs.rows; ++row) {
+    if (batch.targets.at(row) == unscored) continue;
+    check_token(pass_.config, targets.emplace_back(batch.targets[row]));
+    rows.push_back(row);
   }
-  check_tokens(config_, batch.targets);
-  std::vector<double> losses(logits_.rows());
-  const float scale = gradient_scale / static_cast<float>(losses.size());
-  profile.time(Phase::cross_entropy, [&] {
-    parallel_for(logits_.rows(), threads_, [&](Index row) {
+  const Index count = std::ssize(rows);
+  if (count == 0) fail(ErrorCode::invalid_argument, "a batch of {} tokens has none to score", outputs.rows);
+  if (gradient_scale != 0) set_to_zero(pass_.d_branch.resize(outputs.rows, outputs.cols));
+
+  std::vector<double> losses(count);
+  const Index slice = slice_rows(pass_.config, has_adapter_, count);
+  for (Index first = 0; first < count; first += slice) {
+    const MatrixView<float> x = scored_.resize(std::min(slice, count - first), outputs.cols);
+    for (Index i = 0; i < x.rows; ++i) std::ranges::copy(row_of(outputs, rows[first + i]), &x(i, 0));
+    pass_.linears.forward(x, pass_.weights.head, logits_.resize(x.rows, pass_.config.padded_vocabulary()));
+    cross_entropy(std::span(targets).subspan(first), gradient_scale / static_cast<float>(count),
+                  std::span(losses).subspan(first));
+    if (gradient_scale == 0) continue;
+    const MatrixView<float> dx = d_scored_.resize(x.rows, x.cols);
+    pass_.linears.backward(x, pass_.weights.head, logits_.view(), dx);
+    for (Index i = 0; i < x.rows; ++i)
+      std::ranges::copy(row_of(dx, i), &pass_.d_branch.view()(rows[first + i], 0));
+  }
+  return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(count);
+}
+
+// Leaves `scale` times each loss's gradient in place of its logits.
+void Model::cross_entropy(std::span<const Token> targets, float scale, std::span<double> losses) {
+  const Index vocabulary = pass_.config.vocabulary;
+  profile().time(Phase::cross_entropy, [&] {
+    parallel_for(logits_.view().rows, pass_.threads, [&](Index row) {
       const std::span<float> logits = row_of(logits_.view(), row);
-      const Token target = batch.targets[row];
-      const float target_logit = logits[target];
-      losses[row] = rows::softmax(logits.first(config_.vocabulary), scale) - target_logit;
-      logits[target] -= scale;
-      std::ranges::fill(logits.subspan(config_.vocabulary), 0.0F);
+      const float target_logit = logits[targets[row]];
+      losses[row] = rows::softmax(logits.first(vocabulary), scale) - target_logit;
+      logits[targets[row]] -= scale;
+      std::ranges::fill(logits.subspan(vocabulary), 0.0F);
     });
   });
-  return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
 }
 
 double Model::backward(const Batch& batch, Parameters& gradients, float scale, bool accumulate) {
-  forward(batch, true);
-  const double loss = cross_entropy_of(batch, scale);
-
-  accumulates_ = accumulate;
-  resize(d_residual_, residual_.rows(), config_.channels);
-  resize(d_qkv_, residual_.rows(), 3 * config_.channels);
-  profile.time(Phase::elementwise, [&] {
-    std::ranges::fill(d_residual_.values(), 0.0F);
+  const MatrixView<float> outputs = forward(batch, keeps_);
+  const MatrixView<float> d_residual = pass_.d_residual.resize(outputs.rows, outputs.cols);
+  profile().time(Phase::elementwise, [&] {
+    set_to_zero(d_residual);
     if (!accumulate) zero_summed_gradients(gradients);
   });
+  pass_.set_weight_gradients(has_adapter_ ? nullptr : &gradients);
+  Linears::InFlight in_flight;
+  pass_.linears.begin_backward(gradients, accumulate, in_flight);
 
-  InFlight in_flight;
-  linear_backward(final_input_.output, {weights_.token_embedding, {}}, logits_,
-                  {gradients.token_embedding, {}}, d_branch_, in_flight);
-  norm_backward(final_input_, weights_.final_norm, gradients.final_norm);
-  for (Index layer = config_.layers - 1; layer >= 0; --layer) {
-    block_backward(weights_.blocks[layer], gradients.blocks[layer], batch.context, saved_[layer], in_flight);
+  const double loss = score(batch, outputs, scale);
+  pass_.norm_backward(final_input_, pass_.weights.final_norm, pass_.d_branch.view(), d_residual);
+  for (Index block = std::ssize(layers_) - 1; block >= 0; --block) {
+    Layer& layer = layers_[keeps_ == Keeps::everything ? block : 0];
+    if (keeps_ == Keeps::block_inputs) {
+      copy_rows(layers_[block].input.view(), pass_.residual.view());
+      block_forward(block, layer);
+    }
+    block_code(pass_.config).backward(pass_, pass_.weights.blocks[block], layer.qkv.view(), layer.saved);
   }
-  profile.time(Phase::gemm_dw, [&] { std::ranges::for_each(in_flight, &xdna_gemm::Pending::wait); });
-  profile.time(Phase::elementwise,
-               [&] { embed_backward(batch.inputs, batch.context, d_residual_, gradients, threads_); });
+  profile().time(Phase::gemm_dw, [&] { std::ranges::for_each(in_flight, &xdna_gemm::Pending::wait); });
+  if (has_adapter_) return loss;
+  profile().time(Phase::elementwise, [&] {
+    embed_backward(batch.inputs, pass_.positions, d_residual, gradients, pass_.threads);
+  });
   return loss;
 }
 
-void Model::block_backward(const Block& block, const Block& gradient, Index context, const Saved& saved,
-                           InFlight& in_flight) {
-  linear_backward(saved.hidden, block.mlp_projection, d_residual_, gradient.mlp_projection, d_hidden_,
-                  in_flight);
-  profile.time(Phase::elementwise, [&] {
-    parallel_for(d_hidden_.rows(), threads_, [&](Index row) {
-      rows::gelu_backward(row_of(saved.pre_gelu.view(), row), row_of(d_hidden_.view(), row));
-    });
-  });
-  linear_backward(saved.mlp_input.output, block.fc, d_hidden_, gradient.fc, d_branch_, in_flight);
-  norm_backward(saved.mlp_input, block.mlp_norm, gradient.mlp_norm);
-
-  linear_backward(saved.attended, block.attention_projection, d_residual_, gradient.attention_projection,
-                  d_branch_, in_flight);
-  profile.time(Phase::attention, [&] { attention_.backward(saved.qkv, context, d_branch_, d_qkv_); });
-  linear_backward(saved.attention_input.output, block.qkv, d_qkv_, gradient.qkv, d_branch_, in_flight);
-  norm_backward(saved.attention_input, block.attention_norm, gradient.attention_norm);
-}
-
-void Model::linear_forward(const Matrix<float>& x, const Linear& layer, Matrix<float>& y,
-                           xdna_gemm::Epilogue epilogue) {
-  resize(y, x.rows(), layer.weight.rows);
-  epilogue.bias = layer.bias;
-  profile.time(Phase::gemm_forward, [&] { context_.gemm(x, layer.weight.transposed(), y, epilogue); });
-}
-
-void Model::linear_backward(const Matrix<float>& x, const Linear& layer, const Matrix<float>& dy,
-                            const Linear& gradient, Matrix<float>& dx, InFlight& in_flight) {
-  resize(dx, x.rows(), x.cols());
-  if (!gradient.bias.empty()) {
-    profile.time(Phase::elementwise, [&] {
-      for_column_bands(dy.rows(), dy.cols(), threads_, [&](Index row, auto band) {
-        rows::add(band(row_of(dy.view(), row)), band(gradient.bias));
-      });
-    });
-  }
-  profile.time(Phase::gemm_dw, [&] {
-    in_flight.push_back(
-        context_.submit(dy.transposed(), x, gradient.weight, {.beta = accumulates_ ? 1.0F : 0.0F}));
-  });
-  profile.time(Phase::gemm_dx, [&] { context_.gemm(dy, layer.weight, dx); });
-}
-
-void Model::norm_forward(const Norm& norm, Normalised& result) {
-  profile.time(Phase::layer_norm,
-               [&] { layer_norm(residual_, norm, config_.layer_norm_epsilon, result, threads_); });
-}
-
-// Takes d_branch_ back through a norm into the residual stream's gradient.
-void Model::norm_backward(const Normalised& saved, const Norm& norm, const Norm& gradient) {
-  profile.time(Phase::layer_norm,
-               [&] { layer_norm_backward(saved, norm, d_branch_, d_residual_, gradient, threads_); });
-}
-
-}  // namespace gpt2
+}  // namespace finetune

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string_view>
 
-namespace gpt2 {
+namespace finetune {
 
 enum class Phase {
   gemm_forward,
@@ -16,17 +16,13 @@ enum class Phase {
   layer_norm,
   cross_entropy,
   elementwise,
-  optimiser
+  optimiser,
+  adapters
 };
 
-inline constexpr std::array<std::string_view, 8> phase_names{"GEMM forward",
-                                                             "GEMM dX",
-                                                             "GEMM dW",
-                                                             "attention",
-                                                             "LayerNorm",
-                                                             "cross-entropy",
-                                                             "GELU, biases, embeddings",
-                                                             "optimiser"};
+inline constexpr std::array<std::string_view, 9> phase_names{
+    "GEMM forward",  "GEMM dX",           "GEMM dW",   "attention", "norms",
+    "cross-entropy", "other elementwise", "optimiser", "adapters"};
 
 struct Profile {
   std::array<double, phase_names.size()> seconds{};
@@ -41,4 +37,4 @@ struct Profile {
   }
 };
 
-}  // namespace gpt2
+}  // namespace finetune

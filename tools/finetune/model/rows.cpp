@@ -9,7 +9,7 @@
 #include <cmath>
 
 HWY_BEFORE_NAMESPACE();
-namespace gpt2::rows::HWY_NAMESPACE {
+namespace finetune::rows::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> tag;
@@ -70,7 +70,7 @@ HWY_INLINE Floats exp_of_negative(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-70)), hn::MulAdd(x, hn::Zero(tag), hn::Exp(tag, x)));
 }
 
-float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y) {
+float layer_norm(In x, float epsilon, Out standardised) {
   // The mean is held as a rough value and a remainder, since one f32 cannot place it finely enough when it
   // dwarfs the deviation.
   const Floats rough = mean(x.size(), [&](auto i) HWY_ATTR { return i[x]; });
@@ -78,12 +78,34 @@ float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y)
   const auto centred = [&](auto i) HWY_ATTR { return hn::Sub(hn::Sub(i[x], rough), remainder); };
   const Floats variance = mean(x.size(), [&](auto i) HWY_ATTR { return hn::Mul(centred(i), centred(i)); });
   const float inverse_deviation = 1 / std::sqrt(hn::GetLane(variance) + epsilon);
-  for_each(0, x.size(), [&](auto i) HWY_ATTR {
-    const Floats standard = hn::Mul(centred(i), splat(inverse_deviation));
-    i.store(standardised, standard);
-    i.store(y, hn::MulAdd(standard, i[gain], i[bias]));
-  });
+  for_each(0, x.size(),
+           [&](auto i) HWY_ATTR { i.store(standardised, hn::Mul(centred(i), splat(inverse_deviation))); });
   return inverse_deviation;
+}
+
+float rms_norm(In x, float epsilon, Out standardised) {
+  const Floats mean_square = mean(x.size(), [&](auto i) HWY_ATTR { return hn::Mul(i[x], i[x]); });
+  const float inverse_deviation = 1 / std::sqrt(hn::GetLane(mean_square) + epsilon);
+  for_each(0, x.size(),
+           [&](auto i) HWY_ATTR { i.store(standardised, hn::Mul(i[x], splat(inverse_deviation))); });
+  return inverse_deviation;
+}
+
+void scale_and_shift(In x, In gain, In bias, Out y) {
+  for_each(0, x.size(), [&](auto i) HWY_ATTR {
+    i.store(y, bias.empty() ? hn::Mul(i[x], i[gain]) : hn::MulAdd(i[x], i[gain], i[bias]));
+  });
+}
+
+void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
+  const auto d_standard = [&](auto i) HWY_ATTR { return hn::Mul(i[dy], i[gain]); };
+  const Floats stretch =
+      mean(dy.size(), [&](auto i) HWY_ATTR { return hn::Mul(d_standard(i), i[standardised]); });
+  const bool replaces = dx.data() == dy.data();
+  for_each(0, dy.size(), [&](auto i) HWY_ATTR {
+    const Floats projected = hn::NegMulAdd(i[standardised], stretch, d_standard(i));
+    i.store(dx, hn::MulAdd(projected, splat(inverse_deviation), replaces ? hn::Zero(tag) : i[dx]));
+  });
 }
 
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
@@ -119,6 +141,44 @@ void softmax_backward(In probabilities, Out gradient) {
   });
 }
 
+void rotate(In cosines, In sines, float direction, Out x) {
+  const Out upper = x.subspan(cosines.size());
+  for_each(0, cosines.size(), [&](auto i) HWY_ATTR {
+    const Floats sine = hn::Mul(i[sines], splat(direction));
+    const Floats first = i[x];
+    const Floats second = i[upper];
+    i.store(x, hn::NegMulAdd(second, sine, hn::Mul(first, i[cosines])));
+    i.store(upper, hn::MulAdd(first, sine, hn::Mul(second, i[cosines])));
+  });
+}
+
+// The logistic function s(z) and its slope s (1 - s), with no overflow and no cancellation.
+struct Logistic {
+  HWY_INLINE explicit Logistic(Floats z) {
+    const Floats odds = exp_of_negative(hn::Neg(hn::Abs(z)));
+    const Floats larger = hn::Div(splat(1), hn::Add(odds, splat(1)));  // of s and 1 - s
+    const Floats smaller = hn::Mul(odds, larger);
+    value = hn::IfNegativeThenElse(z, smaller, larger);
+    slope = hn::Mul(larger, smaller);
+  }
+
+  Floats value;
+  Floats slope;
+};
+
+void swiglu(In gate, In up, Out y) {
+  for_each(0, y.size(),
+           [&](auto i) HWY_ATTR { i.store(y, hn::Mul(hn::Mul(i[gate], Logistic(i[gate]).value), i[up])); });
+}
+
+void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up) {
+  for_each(0, dy.size(), [&](auto i) HWY_ATTR {
+    const Logistic s(i[gate]);
+    i.store(d_up, hn::Mul(i[dy], hn::Mul(i[gate], s.value)));
+    i.store(d_gate, hn::Mul(hn::Mul(i[dy], i[up]), hn::MulAdd(i[gate], s.slope, s.value)));
+  });
+}
+
 // GELU is x s(z), with s the logistic function and z = 2 sqrt(2/pi) (x + 0.044715 x^3).
 // So its slope is s + x s (1 - s) z'.
 void gelu_backward(In input, Out gradient) {
@@ -127,14 +187,9 @@ void gelu_backward(In input, Out gradient) {
   for_each(0, input.size(), [&](auto i) HWY_ATTR {
     const Floats x = hn::Clamp(i[input], splat(-16), splat(16));  // the slope is 0 or 1 well before
     const Floats square = hn::Mul(x, x);
-    const Floats z = hn::Mul(x, hn::MulAdd(square, splat(cubic), splat(linear)));
-    const Floats odds = exp_of_negative(hn::Neg(hn::Abs(z)));
-    const Floats larger = hn::Div(splat(1), hn::Add(odds, splat(1)));  // of s and 1 - s
-    const Floats smaller = hn::Mul(odds, larger);
+    const Logistic s(hn::Mul(x, hn::MulAdd(square, splat(cubic), splat(linear))));
     const Floats z_slope = hn::MulAdd(square, splat(3 * cubic), splat(linear));
-    const Floats slope =
-        hn::MulAdd(hn::Mul(x, z_slope), hn::Mul(larger, smaller), hn::IfNegativeThenElse(z, smaller, larger));
-    i.store(gradient, hn::Mul(i[gradient], slope));
+    i.store(gradient, hn::Mul(i[gradient], hn::MulAdd(hn::Mul(x, z_slope), s.slope, s.value)));
   });
 }
 
@@ -172,14 +227,20 @@ bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_mom
 
 const char* target() { return hwy::TargetName(HWY_TARGET); }
 
-}  // namespace gpt2::rows::HWY_NAMESPACE
+}  // namespace finetune::rows::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace gpt2::rows {
+namespace finetune::rows {
 
 HWY_EXPORT(layer_norm);
 HWY_EXPORT(layer_norm_backward);
+HWY_EXPORT(rms_norm);
+HWY_EXPORT(rms_norm_backward);
+HWY_EXPORT(scale_and_shift);
+HWY_EXPORT(rotate);
+HWY_EXPORT(swiglu);
+HWY_EXPORT(swiglu_backward);
 HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_backward);
 HWY_EXPORT(gelu_backward);
@@ -198,8 +259,24 @@ void use_target(std::string_view name) {
 
 const char* target() { return HWY_DYNAMIC_DISPATCH(target)(); }
 
-float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y) {
-  return HWY_DYNAMIC_DISPATCH(layer_norm)(x, gain, bias, epsilon, standardised, y);
+float layer_norm(In x, float epsilon, Out standardised) {
+  return HWY_DYNAMIC_DISPATCH(layer_norm)(x, epsilon, standardised);
+}
+float rms_norm(In x, float epsilon, Out standardised) {
+  return HWY_DYNAMIC_DISPATCH(rms_norm)(x, epsilon, standardised);
+}
+void scale_and_shift(In x, In gain, In bias, Out y) {
+  HWY_DYNAMIC_DISPATCH(scale_and_shift)(x, gain, bias, y);
+}
+void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
+  HWY_DYNAMIC_DISPATCH(rms_norm_backward)(standardised, gain, inverse_deviation, dy, dx);
+}
+void rotate(In cosines, In sines, float direction, Out x) {
+  HWY_DYNAMIC_DISPATCH(rotate)(cosines, sines, direction, x);
+}
+void swiglu(In gate, In up, Out y) { HWY_DYNAMIC_DISPATCH(swiglu)(gate, up, y); }
+void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up) {
+  HWY_DYNAMIC_DISPATCH(swiglu_backward)(gate, up, dy, d_gate, d_up);
 }
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
   HWY_DYNAMIC_DISPATCH(layer_norm_backward)(standardised, gain, inverse_deviation, dy, dx);
@@ -216,5 +293,5 @@ bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_mom
   return HWY_DYNAMIC_DISPATCH(adamw)(factors, gradients, weights, first_moments, second_moments);
 }
 
-}  // namespace gpt2::rows
+}  // namespace finetune::rows
 #endif

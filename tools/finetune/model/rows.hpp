@@ -6,7 +6,7 @@
 
 #include "common.hpp"
 
-namespace gpt2::rows {
+namespace finetune::rows {
 
 using In = std::span<const float>;
 using Out = std::span<float>;
@@ -16,11 +16,23 @@ using Out = std::span<float>;
 void use_target(std::string_view name);
 const char* target();
 
-// Returns 1 / sqrt(variance + epsilon).
-float layer_norm(In x, In gain, In bias, float epsilon, Out standardised, Out y);
+// Each returns the factor that it applied: 1 / sqrt(epsilon + the variance, or the mean square).
+float layer_norm(In x, float epsilon, Out standardised);
+float rms_norm(In x, float epsilon, Out standardised);
 
-// Adds to `dx`.
+// `bias` may be empty.
+void scale_and_shift(In x, In gain, In bias, Out y);
+
+// Each adds to `dx`. The second's may be `dy` itself, which it then replaces.
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx);
+void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx);
+
+// Turns each pair (x[i], x[i + half]) by an angle, forwards for a `direction` of 1 and back for -1.
+void rotate(In cosines, In sines, float direction, Out x);
+
+// y = silu(gate) up. `d_gate` may be `dy` itself.
+void swiglu(In gate, In up, Out y);
+void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up);
 
 // Replaces x with `scale` times its softmax, and returns log(sum(exp(x))).
 double softmax(Out x, float scale = 1);
@@ -48,4 +60,4 @@ struct AdamWFactors {
 // Returns whether every result is finite.
 bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_moments, Out second_moments);
 
-}  // namespace gpt2::rows
+}  // namespace finetune::rows

@@ -1,6 +1,6 @@
 #include "text/byte_alphabet.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 ByteAlphabet::ByteAlphabet() {
   int stand_in = 0x100;
@@ -29,4 +29,4 @@ std::string ByteAlphabet::bytes_of(const std::string& spelling) const {
   return bytes;
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-namespace gpt2 {
+namespace finetune {
 
 class ByteAlphabet {
  public:
@@ -21,4 +21,4 @@ class ByteAlphabet {
   std::unordered_map<std::string, char> byte_of_spelling_;
 };
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -4,13 +4,13 @@
 #include <cctype>
 #include <string>
 
-#include "text/json_lines.hpp"
+#include "text/examples.hpp"
 #include "text/table.hpp"
 #include "text/text_file.hpp"
 #include "text/token_file.hpp"
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 using xdna_gemm::InputFile;
@@ -47,33 +47,113 @@ DataKind kind_of(const InputFile& file) {
   return extension == ".bin" ? DataKind::tokens : DataKind::text;
 }
 
-std::vector<Token> encode_file(const InputFile& file, DataKind kind, const Tokenizer& tokenizer,
-                               const DataOptions& options, ProgressReporter& progress) {
-  std::vector<Token> tokens;
-  tokens.reserve(file.size_bytes() / 3);  // enough for English, and pages that stay unused cost no memory
-  bool has_text = false;
-  const auto add_text = [&](std::string_view text, const TextPiece& piece) {
-    has_text |= !text.empty();
-    if (!piece.continues) tokens.push_back(tokenizer.end_of_text());
-    tokenizer.append_encoded(
-        text, tokens, [&](std::size_t done_bytes) { progress.reach(piece.offset_bytes + done_bytes); });
-  };
+// The first record decides whether the file holds documents or examples.
+class DataEncoder {
+ public:
+  DataEncoder(const InputFile& file, const Tokenizer& tokenizer, const ChatTemplate& chat,
+              const DataOptions& options, ProgressReporter& progress)
+      : file_(file), tokenizer_(tokenizer), chat_(chat), options_(options), progress_(progress) {}
 
-  const std::string column = options.text_column.value_or("text");
-  if (kind == DataKind::table) {
-    for_each_cell(file, column, add_text);
-  } else if (kind == DataKind::json_lines) {
-    for_each_piece(file, {"\n"}, [&](const TextPiece& line) {
-      const bool blank = line.text.find_first_not_of(" \t\n") == std::string_view::npos;
-      if (!blank) add_text(text_field(file.path(), line, column), line);
-    });
-  } else {
-    for_each_piece(file, {options.split_blank_lines ? "\n\n" : "", tokenizer.may_cut_between_words()},
-                   [&](const TextPiece& piece) { add_text(piece.text, piece); });
+  Dataset encode(DataKind kind) && {
+    data_.tokens.reserve(file_.size_bytes() /
+                         3);  // enough for English, and pages that stay unused cost no memory
+    if (kind == DataKind::table) {
+      encode_table();
+    } else if (kind == DataKind::json_lines) {
+      encode_json();
+    } else {
+      for_each_piece(
+          file_, {options_.split_blank_lines ? "\n\n" : "", tokenizer_.may_cut_between_words()},
+          [&](const TextPiece& piece) { add_text(piece.text, piece.offset_bytes, piece.continues); });
+    }
+    if (!has_text_) fail(ErrorCode::bad_file, "{} holds no text", file_.path().string());
+    return std::move(data_);
   }
-  if (!has_text) fail(ErrorCode::bad_file, "{} holds no text", file.path().string());
-  return tokens;
-}
+
+ private:
+  enum class Holds { unknown, documents, examples };
+
+  // Some sets have the examples and also a `text` that is made of them in another model's form.
+  void decide(const nlohmann::json& fields, bool has_text_field) {
+    const bool examples =
+        !options_.text_column && is_example(fields) && (!has_text_field || chat_.is_known());
+    holds_ = examples ? Holds::examples : Holds::documents;
+  }
+
+  void encode_json() {
+    const auto wanted = [&](const std::string& name) {
+      return name == column_ || (holds_ != Holds::documents && std::ranges::count(example_fields, name) > 0);
+    };
+    for_each_json_record(file_, wanted, [&](const Record& record) {
+      if (holds_ == Holds::unknown) decide(record.fields, record.fields.contains(column_));
+      if (holds_ == Holds::examples) return add_example(record);
+      if (!record.fields.contains(column_)) {
+        record.refuse(
+            fmt::format(R"(no "{}" field (--text-column names another{}))", column_,
+                        has_text_ ? "" : R"(; chat data needs "messages", or "prompt" and "completion")"));
+      }
+      const nlohmann::json& text = record.fields[column_];
+      if (!text.is_string()) record.refuse(fmt::format(R"(a "{}" of type {})", column_, text.type_name()));
+      add_text(text.get_ref<const std::string&>(), record.offset_bytes);
+    });
+  }
+
+  void encode_table() {
+    nlohmann::json columns = nlohmann::json::object();  // of the examples' fields
+    std::size_t text_column = 0;
+    const auto read_header = [&](const TableHeader& header) {
+      const bool has_text_column = header.find(column_).has_value();
+      for (const std::string_view name : example_fields) {
+        if (has_text_column && !chat_.is_known()) break;
+        if (const auto found = header.find(name)) columns[name] = *found;
+      }
+      decide(columns, has_text_column);
+      if (holds_ == Holds::documents) text_column = header.require(column_);
+    };
+    for_each_row(file_, read_header, [&](const std::vector<std::string>& cells, const TextPiece& line) {
+      if (holds_ == Holds::documents) {
+        if (!cells[text_column].empty()) add_text(cells[text_column], line.offset_bytes);
+        return;
+      }
+      if (std::ranges::all_of(cells, &std::string::empty)) return;
+      Record record{.place = fmt::format("{}, line {}", file_.path().string(), line.first_line),
+                    .offset_bytes = line.offset_bytes};
+      for (const auto& [name, column] : columns.items())
+        record.fields[name] = cells[column.get<std::size_t>()];
+      add_example(record);
+    });
+  }
+
+  // The end-of-text token parts the documents. It also starts the first, unless there is a token for that.
+  void add_text(std::string_view text, std::uint64_t offset_bytes, bool continues = false) {
+    has_text_ |= !text.empty();
+    const std::optional<Token> begin = tokenizer_.begin_of_text();
+    if (!continues && !(begin && data_.tokens.empty())) data_.tokens.push_back(tokenizer_.end_of_text());
+    if (!continues && begin) data_.tokens.push_back(*begin);
+    tokenizer_.append_encoded(text, data_.tokens,
+                              [&](std::size_t done_bytes) { progress_.reach(offset_bytes + done_bytes); });
+  }
+
+  void add_example(const Record& record) {
+    has_text_ = true;
+    Example example = encode_example(record, tokenizer_, chat_);
+    data_.examples.push_back(
+        {std::ssize(data_.tokens), std::ssize(data_.tokens) + std::ssize(example.tokens)});
+    data_.tokens.insert(data_.tokens.end(), example.tokens.begin(), example.tokens.end());
+    data_.scored.insert(data_.scored.end(), example.scored.begin(), example.scored.end());
+    progress_.reach(record.offset_bytes);
+  }
+
+  const InputFile& file_;
+  const Tokenizer& tokenizer_;
+  const ChatTemplate& chat_;
+  const DataOptions& options_;
+  ProgressReporter& progress_;
+  const std::string column_ = options_.text_column.value_or("text");
+  Holds holds_ = Holds::unknown;
+  bool has_text_ = false;
+  Dataset data_;
+};
 
 InputFile open_data(const std::filesystem::path& file) try {
   return InputFile::file_or_pipe(file, max_data_file_bytes);
@@ -85,8 +165,8 @@ InputFile open_data(const std::filesystem::path& file) try {
 
 }  // namespace
 
-std::vector<Token> read_tokens(const std::filesystem::path& file, const Tokenizer& tokenizer,
-                               const DataOptions& options) {
+Dataset read_dataset(const std::filesystem::path& file, const Tokenizer& tokenizer, const ChatTemplate& chat,
+                     const DataOptions& options) {
   const InputFile input = open_data(file);
   const DataKind kind = options.kind == DataKind::by_extension ? kind_of(input) : options.kind;
   if (options.text_column && kind != DataKind::table && kind != DataKind::json_lines) {
@@ -95,11 +175,11 @@ std::vector<Token> read_tokens(const std::filesystem::path& file, const Tokenize
   }
   ProgressReporter progress(options, input.size_bytes());
   const auto reach = [&](std::uint64_t done_bytes) { progress.reach(done_bytes); };
-  std::vector<Token> tokens = kind == DataKind::tokens
-                                  ? read_token_file(input, tokenizer.size(), reach)
-                                  : encode_file(input, kind, tokenizer, options, progress);
+  Dataset data = kind == DataKind::tokens
+                     ? Dataset{read_token_file(input, tokenizer.size(), reach)}
+                     : DataEncoder(input, tokenizer, chat, options, progress).encode(kind);
   if (options.progress) options.progress(input.size_bytes(), input.size_bytes());
-  return tokens;
+  return data;
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -1,4 +1,4 @@
-// Training data as one run of tokens, in which the end-of-text token precedes each document.
+// Training data as tokens: one run of documents, or examples that each stand alone.
 #pragma once
 
 #include <cstdint>
@@ -9,15 +9,15 @@
 #include <vector>
 
 #include "common.hpp"
-#include "text/tokenizer.hpp"
+#include "text/chat_template.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 enum class DataKind {
   by_extension,  // see docs/training-data.md
   text,          // UTF-8
-  json_lines,    // one object a line, one of whose fields is a document
-  table,         // CSV or TSV with a header, one of whose columns holds the documents
+  json_lines,    // objects, one a line or in one array
+  table,         // CSV or TSV with a header
   tokens,        // llm.c's token file
 };
 
@@ -30,7 +30,17 @@ struct DataOptions {
   std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)> progress = nullptr;
 };
 
-std::vector<Token> read_tokens(const std::filesystem::path& file, const Tokenizer& tokenizer,
-                               const DataOptions& options = {});
+struct Dataset {
+  std::vector<Token> tokens;
 
-}  // namespace gpt2
+  // Both are empty for documents, of which every token is scored.
+  std::vector<Stretch> examples;
+  std::vector<bool> scored;
+
+  bool has_examples() const { return !examples.empty(); }
+};
+
+Dataset read_dataset(const std::filesystem::path& file, const Tokenizer& tokenizer, const ChatTemplate& chat,
+                     const DataOptions& options = {});
+
+}  // namespace finetune

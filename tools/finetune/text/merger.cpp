@@ -1,6 +1,6 @@
 #include "text/merger.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 std::uint64_t key(Token left, Token right) {
@@ -29,13 +29,15 @@ void Merger::consider(std::int32_t position) {
 }
 
 void Merger::append(std::string_view word, std::vector<Token>& tokens) {
-  if (word.empty()) return;
-  const auto length = static_cast<std::int32_t>(word.size());
-  symbols_.resize(length);
-  for (std::int32_t i = 0; i < length; ++i) {
-    symbols_[i] = {
-        .token = token_of_byte_[static_cast<unsigned char>(word[i])], .previous = i - 1, .next = i + 1};
+  symbols_.clear();
+  symbols_.reserve(word.size());
+  for (const char byte : word) {
+    const Token token = token_of_byte_[static_cast<unsigned char>(byte)];
+    const auto i = static_cast<std::int32_t>(symbols_.size());
+    if (token != no_token) symbols_.push_back({.token = token, .previous = i - 1, .next = i + 1});
   }
+  if (symbols_.empty()) return;
+  const auto length = static_cast<std::int32_t>(symbols_.size());
   symbols_.back().next = none;
   for (std::int32_t i = 0; i < length; ++i) consider(i);
 
@@ -56,4 +58,4 @@ void Merger::append(std::string_view word, std::vector<Token>& tokens) {
   for (std::int32_t i = 0; i != none; i = symbols_[i].next) tokens.push_back(symbols_[i].token);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

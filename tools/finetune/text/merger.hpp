@@ -13,7 +13,7 @@
 
 #include "text/vocabulary.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 class MergeTable {
  public:
@@ -62,4 +62,4 @@ class Merger {
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates_;
 };
 
-}  // namespace gpt2
+}  // namespace finetune

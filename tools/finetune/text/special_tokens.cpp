@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 constexpr std::string_view gpt2_end_of_text = "<|endoftext|>";
@@ -23,12 +23,19 @@ void append_special(std::vector<SpecialToken>& tokens, SpecialToken token, const
 
 }  // namespace
 
+std::string tokenizer_class(const nlohmann::json& settings) {
+  const nlohmann::json name = settings.value("tokenizer_class", nlohmann::json());
+  return name.is_string() ? name.get<std::string>() : "GPT2Tokenizer";
+}
+
 SpecialTokens list_special_tokens(const nlohmann::json& settings) {
+  const std::string name = tokenizer_class(settings);
+  const bool has_defaults = name.starts_with("GPT2") || name.starts_with("Qwen2");
   SpecialTokens special{.end_of_text = std::string(gpt2_end_of_text)};
   for (std::size_t i = 0; i < usual_roles.size(); ++i) {
     const std::string role(usual_roles[i]);
     const nlohmann::json fallback =
-        i < roles_with_defaults ? nlohmann::json(gpt2_end_of_text) : nlohmann::json();
+        has_defaults && i < roles_with_defaults ? nlohmann::json(gpt2_end_of_text) : nlohmann::json();
     append_special(special.tokens, {.key = role, .has_role = true}, settings.value(role, fallback));
     if (!special.tokens.empty() && special.tokens.back().key == "eos_token")
       special.end_of_text = special.tokens.back().text;
@@ -52,4 +59,4 @@ SpecialTokens list_special_tokens(const nlohmann::json& settings) {
   return special;
 }
 
-}  // namespace gpt2
+}  // namespace finetune

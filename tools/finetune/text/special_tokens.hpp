@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace gpt2 {
+namespace finetune {
 
 struct SpecialToken {
   std::string key;  // the setting that names it
@@ -22,6 +22,9 @@ struct SpecialTokens {
   std::string end_of_text;
 };
 
+// Such as "GPT2Tokenizer", which is also the default.
+std::string tokenizer_class(const nlohmann::json& settings);
+
 SpecialTokens list_special_tokens(const nlohmann::json& settings);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -9,7 +9,7 @@
 
 #include "common.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 constexpr std::size_t max_columns = 1 << 14;  // as in Excel
@@ -99,44 +99,56 @@ class RowReader {
   std::vector<std::string> cells_;
 };
 
-std::size_t find_column(std::vector<std::string> names, std::string_view column,
-                        const std::filesystem::path& file) {
-  for (std::string& name : names)
+}  // namespace
+
+TableHeader::TableHeader(std::vector<std::string> names, std::filesystem::path file)
+    : names_(std::move(names)), file_(std::move(file)) {
+  for (std::string& name : names_)
     name.erase(name.find_last_not_of(' ') + 1).erase(0, name.find_first_not_of(' '));
-  const bool has_exact = std::ranges::count(names, column) > 0;
+}
+
+std::optional<std::size_t> TableHeader::find(std::string_view column) const {
+  const bool has_exact = std::ranges::count(names_, column) > 0;
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   const auto matches = [&](const std::string& name) {
     return has_exact ? name == column : std::ranges::equal(name, column, {}, lower, lower);
   };
-  const auto count = std::ranges::count_if(names, matches);
-  if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
-  fail(ErrorCode::bad_file,
-       "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, or read the file as it "
-       "is, with "
-       "--data-format text",
-       file.string(), count == 0 ? "no" : "more than one", column,
-       fmt::format("'{}'", fmt::join(names, "', '")));
+  const auto count = std::ranges::count_if(names_, matches);
+  if (count > 1) refuse("more than one", column);
+  if (count == 0) return std::nullopt;
+  return std::ranges::find_if(names_, matches) - names_.begin();
 }
 
-}  // namespace
+std::size_t TableHeader::require(std::string_view column) const {
+  if (const auto found = find(column)) return *found;
+  refuse("no", column);
+}
 
-void for_each_cell(const xdna_gemm::InputFile& file, std::string_view column,
-                   const std::function<void(std::string_view, const TextPiece&)>& visit) {
+void TableHeader::refuse(std::string_view how_many, std::string_view column) const {
+  fail(ErrorCode::bad_file,
+       "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, name two of them "
+       "prompt and "
+       "completion, or read the file as it is, with --data-format text",
+       file_.string(), how_many, column, fmt::format("'{}'", fmt::join(names_, "', '")));
+}
+
+void for_each_row(const xdna_gemm::InputFile& file,
+                  const std::function<void(const TableHeader&)>& visit_header,
+                  const std::function<void(const std::vector<std::string>&, const TextPiece&)>& visit_row) {
   RowReader row(file.path());
   std::size_t width = 0;  // until the header is read
-  std::size_t wanted = 0;
   for_each_piece(file, {"\n"}, [&](const TextPiece& line) {
     if (!row.add(line)) return;
     const std::vector<std::string>& cells = row.cells();
     if (width == 0) {
-      wanted = find_column(cells, column, file.path());
+      visit_header({cells, file.path()});
       width = cells.size();
       return;
     }
     if (cells.size() != width) row.refuse(fmt::format("{} cells under a header of {}", cells.size(), width));
-    if (!cells[wanted].empty()) visit(cells[wanted], line);
+    visit_row(cells, line);
   });
   row.finish();
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -6,7 +6,7 @@
 #include "common.hpp"
 #include "text/unicode.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 using xdna_gemm::InputFile;
@@ -76,4 +76,4 @@ void for_each_piece(const InputFile& file, const TextCuts& cuts,
   finish_piece();
 }
 
-}  // namespace gpt2
+}  // namespace finetune

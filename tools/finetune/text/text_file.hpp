@@ -7,7 +7,7 @@
 
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 struct TextPiece {
   std::string_view text;  // valid UTF-8, with no byte order mark, and "\n" for every line end
@@ -26,4 +26,4 @@ struct TextCuts {
 void for_each_piece(const xdna_gemm::InputFile& file, const TextCuts& cuts,
                     const std::function<void(const TextPiece&)>& visit);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -5,7 +5,7 @@
 #include <bit>
 #include <string>
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 using xdna_gemm::InputFile;
@@ -105,4 +105,4 @@ void write_token_file(const std::filesystem::path& file, std::span<const Token> 
   writer.commit();
 }
 
-}  // namespace gpt2
+}  // namespace finetune

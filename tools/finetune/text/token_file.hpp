@@ -10,7 +10,7 @@
 #include "common.hpp"
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 // For training data of any kind. Every token is kept in memory, and text has at most one a byte.
 inline constexpr std::uint64_t max_data_file_bytes = std::uint64_t{1} << 30;
@@ -22,4 +22,4 @@ std::vector<Token> read_token_file(const xdna_gemm::InputFile& file, Index vocab
 // Atomically.
 void write_token_file(const std::filesystem::path& file, std::span<const Token> tokens);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -8,7 +8,7 @@
 #include "text/unicode.hpp"
 #include "text/vocabulary.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 // Finds added tokens: the leftmost, and of those the longest.
@@ -88,19 +88,35 @@ void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens
   if (const auto offset = find_invalid_utf8(text)) {
     fail(ErrorCode::invalid_argument, "the text is not UTF-8 at byte {}", *offset);
   }
-  Merger merger(tables_->vocabulary.token_of_byte, tables_->merges);
-  const std::function<void(std::string_view)> encode_word = [&](std::string_view word) {
+  const Vocabulary& vocabulary = tables_->vocabulary;
+  Merger merger(vocabulary.token_of_byte, tables_->merges);
+  std::size_t done_bytes = 0;
+  using Visit = std::function<void(std::string_view)>;
+  const Visit encode_word = [&](std::string_view word) {
     if (word.size() > max_word_bytes) {
       fail(ErrorCode::invalid_argument,
            "the text has a word of {} bytes, and the limit is {}. Break it up or remove it", word.size(),
            max_word_bytes);
     }
-    merger.append(word, tokens);
-    if (progress) progress(word.data() + word.size() - text.data());
+    const auto& words = vocabulary.whole_words;
+    if (const auto whole = words.empty() ? words.end() : words.find(std::string(word));
+        whole != words.end()) {
+      tokens.push_back(whole->second);
+    } else {
+      merger.append(word, tokens);
+    }
+    if (progress) progress(done_bytes += word.size());
+  };
+  const Visit encode_words = [&](std::string_view plain) {
+    for_each_word(plain, vocabulary.pattern, encode_word);
+  };
+  const auto encode_plain = [&](std::string_view plain) {
+    vocabulary.splits_digits ? split_at_digits(plain, encode_words) : encode_words(plain);
   };
   tables_->first_added.split(text, tokens, [&](std::string_view rest) {
-    tables_->second_added.split(rest, tokens,
-                                [&](std::string_view plain) { for_each_word(plain, encode_word); });
+    done_bytes = rest.data() - text.data();
+    const std::string normal = vocabulary.normalises ? to_nfc(rest) : "";
+    tables_->second_added.split(vocabulary.normalises ? normal : rest, tokens, encode_plain);
   });
 }
 
@@ -123,6 +139,8 @@ std::string_view Tokenizer::bytes(Token token) const {
 
 Token Tokenizer::end_of_text() const { return tables_->vocabulary.end_of_text; }
 
+std::optional<Token> Tokenizer::begin_of_text() const { return tables_->vocabulary.begin_of_text; }
+
 Index Tokenizer::size() const { return std::ssize(tables_->vocabulary.bytes_of_token); }
 
 std::string DecodeStream::next(Token token) {
@@ -144,4 +162,4 @@ std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& 
   return files;
 }
 
-}  // namespace gpt2
+}  // namespace finetune

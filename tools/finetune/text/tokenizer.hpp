@@ -1,4 +1,4 @@
-// GPT-2's byte-level BPE. A model that is tuned on other tokens than Transformers will give it is tuned for
+// Byte-level BPE. A model that is tuned on other tokens than Transformers will give it is tuned for
 // nothing, so a tokenizer that this code cannot match token for token is refused.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,7 +15,7 @@
 
 #include "common.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 // A word is a run of letters, of digits, of white space or of other signs. Merging one takes some 40 times
 // its size.
@@ -45,6 +46,7 @@ class Tokenizer {
   std::string_view bytes(Token token) const;
 
   Token end_of_text() const;
+  std::optional<Token> begin_of_text() const;  // encode() does not add it
   Index size() const;
 
  private:
@@ -70,4 +72,4 @@ class DecodeStream {
 // The folder's files, with their full paths, that Transformers needs to load the tokenizer from a copy.
 std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& model_folder);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -13,13 +13,13 @@
 #include "text/text_file.hpp"
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-constexpr std::uint64_t max_tokenizer_file_bytes = std::uint64_t{64} << 20;  // GPT-2's largest has 1.4 MB
+constexpr std::uint64_t max_tokenizer_file_bytes = std::uint64_t{64} << 20;  // Llama 3's has 17 MB
 constexpr Token max_vocabulary_tokens = 1 << 20;
 constexpr std::size_t max_id_digits = 20;  // a longer key is too large a number anyway, or else none
 
@@ -75,8 +75,9 @@ class VocabularyReader {
   [[noreturn]] void malformed(std::string_view cause) const { xdna_gemm::fail_damaged(file_, cause); }
 
   [[noreturn]] void refuse(std::string_view part, const json& value) const {
-    fail(ErrorCode::unsupported, "{}: {} is {}, but only GPT-2's byte-level BPE is supported", file_.string(),
-         part, describe(value));
+    fail(ErrorCode::unsupported,
+         "{}: {} is {}, but only the byte-level BPE of GPT-2, Llama 3, Qwen, SmolLM and Tekken is supported",
+         file_.string(), part, describe(value));
   }
 
   void refuse_options(const json& object, std::initializer_list<const char*> options) const {
@@ -88,15 +89,19 @@ class VocabularyReader {
   void read_tokenizer_json() {
     const json root = open_json("tokenizer.json");
     const json& model = root.at("model");
-    const json& splitter = field(root, "pre_tokenizer");
     if (model.contains("type") && model["type"] != "BPE") refuse("the model", model);  // old files name none
-    if (field(splitter, "type") != "ByteLevel") refuse("pre_tokenizer", splitter);
-    if (field(splitter, "use_regex") == false) refuse("use_regex", false);
-    refuse_options(root, {"normalizer"});
-    refuse_options(splitter, {"add_prefix_space"});
-    refuse_options(model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges"});
+    read_splitter(field(root, "pre_tokenizer"));
+    vocabulary_.normalises = field(field(root, "normalizer"), "type") == "NFC";
+    if (!vocabulary_.normalises) refuse_options(root, {"normalizer"});
+    refuse_options(model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
 
+    may_lack_bytes_ = !is_set(field(model, "unk_token")) && !is_set(field(model, "byte_fallback"));
     read_tokens(model.at("vocab"));
+    if (is_set(field(model, "ignore_merges"))) {
+      for (const auto& [spelling, token] : ids_)
+        vocabulary_.whole_words[alphabet_.bytes_of(spelling)] = token;
+    }
+    if (vocabulary_.pattern != WordPattern::gpt2) read_begin_token(field(root, "post_processor"));
     for (const json& merge : model.at("merges")) {
       if (merge.is_string()) {
         add_merge(merge.get<std::string>());
@@ -105,6 +110,39 @@ class VocabularyReader {
       }
     }
     for (const json& token : field(root, "added_tokens")) add_token(token, token.at("id"));
+  }
+
+  // ByteLevel with its own pattern, perhaps after Digits; or with none, after a Split.
+  void read_splitter(const json& splitter) {
+    const json steps =
+        field(splitter, "type") == "Sequence" ? splitter.at("pretokenizers") : json::array({splitter});
+    if (!steps.is_array() || steps.empty() || steps.size() > 2) refuse("pre_tokenizer", splitter);
+    const json& first = steps.front();
+    const json& last = steps.back();
+    if (field(last, "type") != "ByteLevel") refuse("pre_tokenizer", last);
+    refuse_options(last, {"add_prefix_space"});
+    const bool has_split = field(first, "type") == "Split";
+    if ((field(last, "use_regex") == false) != has_split) refuse("use_regex", has_split);
+    if (has_split) {
+      const json& expression = field(first.at("pattern"), "Regex");
+      const auto pattern = find_word_pattern(expression.is_string() ? expression.get<std::string>() : "");
+      if (!pattern) refuse("the pre_tokenizer's pattern", expression);
+      if (field(first, "behavior") != "Isolated") refuse("behavior", field(first, "behavior"));
+      refuse_options(first, {"invert"});
+      vocabulary_.pattern = *pattern;
+    } else if (steps.size() == 2) {
+      if (field(first, "type") != "Digits" || field(first, "individual_digits") != true)
+        refuse("pre_tokenizer", first);
+      vocabulary_.splits_digits = true;
+    }
+  }
+
+  void read_begin_token(const json& processor) {
+    for (const json& inner : field(processor, "processors")) read_begin_token(inner);
+    const json& pieces = field(processor, "single");
+    if (pieces.empty() || !pieces.at(0).contains("SpecialToken")) return;
+    const auto name = pieces[0]["SpecialToken"].at("id").get<std::string>();
+    vocabulary_.begin_of_text = define(processor.at("special_tokens").at(name).at("ids").at(0), name);
   }
 
   void read_vocab_and_merges() {
@@ -125,6 +163,10 @@ class VocabularyReader {
   void read_settings() {
     json settings = has("tokenizer_config.json") ? open_json("tokenizer_config.json") : json::object();
     refuse_options(settings, {"add_prefix_space"});
+    if (!has("tokenizer.json") && tokenizer_class(settings).starts_with("Qwen2")) {
+      vocabulary_.pattern = WordPattern::qwen2;
+      vocabulary_.normalises = true;
+    }
     vocabulary_.splits_special = is_set(field(settings, "split_special_tokens"));
     const bool lists_added = settings.contains("added_tokens_decoder");
     for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
@@ -193,8 +235,12 @@ class VocabularyReader {
     for (const auto& [spelling, id] : ids.items()) ids_[spelling] = define(id, alphabet_.bytes_of(spelling));
     for (int byte = 0; byte < 256; ++byte) {
       const auto found = ids_.find(alphabet_.spelling_of(byte));
-      if (found == ids_.end()) refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
-      vocabulary_.token_of_byte[byte] = found->second;
+      // SmolLM's lacks some control characters, and bytes that UTF-8 hardly uses.
+      const bool is_rare =
+          (byte < ' ' && byte != '\t' && byte != '\n') || byte == 0xC0 || byte == 0xC1 || byte > 0xF0;
+      if (found == ids_.end() && !(is_rare && may_lack_bytes_))
+        refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
+      vocabulary_.token_of_byte[byte] = found == ids_.end() ? no_token : found->second;
     }
   }
 
@@ -238,6 +284,7 @@ class VocabularyReader {
 
   fs::path folder_;
   fs::path file_;  // the one that errors name
+  bool may_lack_bytes_ = true;
   ByteAlphabet alphabet_;
   std::unordered_map<std::string, Token> ids_;
   std::map<std::string, AddedToken> added_;
@@ -248,4 +295,4 @@ class VocabularyReader {
 
 Vocabulary read_vocabulary(const fs::path& model_folder) { return VocabularyReader(model_folder).read(); }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "train/random.hpp"
+#include "random.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 // Four default batches: both validations together take about as long as two steps.
@@ -13,22 +13,111 @@ constexpr Index max_default_validation_tokens = 1024;
 
 }  // namespace
 
-Batches::Batches(std::span<const Token> tokens, const Settings& settings, std::string_view source)
+Sequences Sequences::first_of(const Dataset& data, Index context, std::optional<Index> targets) {
+  const Index most = targets.value_or(std::ssize(data.tokens));
+  if (!data.has_examples()) return {data, {1, std::min(std::ssize(data.tokens), most + 1)}, context};
+  Index end = 0;
+  for (Index scored = 0; end < std::ssize(data.examples) && scored < most; ++end)
+    scored += Sequences(data, {end, end + 1}, context).scored_count();
+  return {data, {0, end}, context};
+}
+
+Index Sequences::size() const {
+  return data_ != nullptr && data_->has_examples() ? part_.size()
+                                                   : xdna_gemm::ceil_div(part_.size(), context_);
+}
+
+// With the last target.
+Stretch Sequences::tokens_of(Index sequence) const {
+  if (data_->has_examples()) return data_->examples[part_.begin + sequence];
+  const Index first_target = part_.begin + sequence * context_;
+  return {first_target - 1, std::min(part_.end, first_target + context_)};
+}
+
+Index Sequences::scored_count() const {
+  if (size() == 0 || !data_->has_examples()) return part_.size();
+  Index count = 0;
+  for (Index sequence = 0; sequence < size(); ++sequence) {
+    const auto [begin, end] = tokens_of(sequence);
+    count += std::count(data_->scored.begin() + begin + 1, data_->scored.begin() + end, true);
+  }
+  return count;
+}
+
+Example Sequences::example(Index sequence) const {
+  const auto [begin, end] = tokens_of(sequence);
+  Example example{{data_->tokens.begin() + begin, data_->tokens.begin() + end}, {false}};
+  for (Index at = begin + 1; at < end; ++at)
+    example.scored.push_back(!data_->has_examples() || data_->scored[at]);
+  return example;
+}
+
+void Sequences::add_to(Batch& batch, Index sequence) const {
+  const Stretch tokens = tokens_of(sequence);
+  batch.add(std::span(data_->tokens).subspan(tokens.begin, tokens.size()));
+  for (Index back = 1; data_->has_examples() && back < tokens.size(); ++back) {
+    if (!data_->scored[tokens.end - back]) batch.targets.end()[-back] = unscored;
+  }
+}
+
+std::optional<double> Sequences::mean_loss(Model& model, Index batch,
+                                           const std::function<bool(Index)>& proceed) const {
+  double sum = 0;
+  Index done = 0;
+  for (Index next = 0; next < size();) {
+    if (!proceed(done)) return std::nullopt;
+    Batch some;
+    // A shorter last piece goes alone, so that the others have the shapes of a manifest.
+    do {
+      add_to(some, next++);
+    } while (next < size() && std::ssize(some.sequences) < batch &&
+             (data_->has_examples() || length(next) == context_));
+    sum += some.scored_count() * model.loss(some);
+    done += some.scored_count();
+  }
+  return sum / done;
+}
+
+Batches::Batches(const Dataset& data, const Settings& settings, std::string_view source)
     : settings_(settings) {
-  const Index size = std::ssize(tokens);
-  const Index needed = settings.tokens_per_step() + 1;
+  data.has_examples() ? cut_examples(data, source) : cut_documents(data, source);
+  order_.resize(training_.size());
+}
+
+void Batches::cut_documents(const Dataset& data, std::string_view source) {
+  const Index size = std::ssize(data.tokens);
+  const Index needed = settings_.tokens_per_step() + 1;
   const Index spare = std::max<Index>(size - needed, 0);
-  const Index held_out = settings.validation_tokens.value_or(
-      settings.repeat_batch ? 0 : std::min({max_default_validation_tokens, size / 10, spare}));
+  const Index held_out = settings_.validation_tokens.value_or(
+      settings_.repeat_batch ? 0 : std::min({max_default_validation_tokens, size / 10, spare}));
   if (size < needed + held_out) {
     fail(ErrorCode::invalid_argument,
          "{} is too short: it has {} tokens, but a step needs {} and validation {}; add text, or lower "
          "--batch, --context, --accumulate or --validation-tokens",
          source, size, needed, held_out);
   }
-  training_ = tokens.first(settings.repeat_batch ? needed : size - held_out);
-  if (held_out > 0) validation_ = tokens.last(held_out + 1);
-  order_.resize((training_.size() - 1) / settings.context);
+  const Index targets = (settings_.repeat_batch ? needed : size - held_out) - 1;
+  training_ = {data, {1, 1 + targets - targets % settings_.context}, settings_.context};
+  validation_ = {data, {size - held_out, size}, settings_.context};
+}
+
+// Whole examples are held out, until they have the tokens that are wanted.
+void Batches::cut_examples(const Dataset& data, std::string_view source) {
+  const Index size = std::ssize(data.examples);
+  const Index needed = settings_.batch * settings_.accumulate;
+  const Index wanted =
+      settings_.validation_tokens.value_or(settings_.repeat_batch ? 0 : max_default_validation_tokens);
+  const Index least_kept = settings_.validation_tokens ? 0 : std::max(needed, size - size / 10);
+  Index kept = size;
+  for (Index tokens = 0; tokens < wanted && kept > least_kept;) tokens += data.examples[--kept].size();
+  if (kept < needed) {
+    fail(ErrorCode::invalid_argument,
+         "{} is too short: it has {} examples, but a step needs {} and validation {}; add some, or lower "
+         "--batch, --accumulate or --validation-tokens",
+         source, size, needed, size - kept);
+  }
+  training_ = {data, {0, settings_.repeat_batch ? needed : kept}, settings_.context};
+  validation_ = {data, {kept, size}, settings_.context};
 }
 
 Index Batches::sequence_at(Index position) {
@@ -45,30 +134,11 @@ Index Batches::sequence_at(Index position) {
   return order_[position % sequences_per_epoch()];
 }
 
-Batch Batches::at(Index position) {
-  inputs_.clear();
-  targets_.clear();
-  for (Index row = 0; row < settings_.batch; ++row) {
-    const auto sequence =
-        training_.subspan(sequence_at(position + row) * settings_.context, settings_.context + 1);
-    inputs_.insert(inputs_.end(), sequence.begin(), sequence.end() - 1);
-    targets_.insert(targets_.end(), sequence.begin() + 1, sequence.end());
-  }
-  return {inputs_, targets_, settings_.context};
+Batch Batches::at(Index position, std::optional<Index> sequences) {
+  Batch batch;
+  for (Index row = 0; row < sequences.value_or(settings_.batch); ++row)
+    training_.add_to(batch, sequence_at(position + row));
+  return batch;
 }
 
-std::optional<double> mean_loss(Model& model, std::span<const Token> tokens, Index batch, Index context,
-                                const std::function<bool(Index)>& proceed) {
-  const Index targets = std::ssize(tokens) - 1;
-  double sum = 0;
-  for (Index done = 0; done < targets;) {
-    if (!proceed(done)) return std::nullopt;
-    const Index length = std::min(context, targets - done);
-    const Index count = length * std::min(batch, (targets - done) / length);
-    sum += count * model.loss({tokens.subspan(done, count), tokens.subspan(done + 1, count), length});
-    done += count;
-  }
-  return sum / targets;
-}
-
-}  // namespace gpt2
+}  // namespace finetune

@@ -1,24 +1,34 @@
 #include "train/checkpoint.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
-#include "train/fingerprint.hpp"
+#include "fingerprint.hpp"
 #include "train/tensors.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 constexpr const char* version_key = "xdna_finetune_checkpoint";
-constexpr const char* version = "1";
+constexpr const char* version = "2";
+constexpr const char* first_version = "1";  // it lacks only what is optional
 constexpr const char* history_name = "history";
 constexpr Index history_columns = 3;
+constexpr const char* validation_name = "validation";  // for each count of steps done
+constexpr float not_validated = -1;
+constexpr const char* best_prefix = "best_weights.";
+constexpr const char* off = "off";                         // an option that a checkpoint does not list
 constexpr std::string_view share_prefix = "npu_columns ";  // and a shape
 
 // Checkpoints of release 0.1 lack these, and resume without the check.
 constexpr const char* weights_key = "--model (its weights)";
 constexpr const char* rounding_key = "--rounding";
+
+// Sorted after the options, so that a changed one is named and not this, which follows from them.
+constexpr const char* adapter_key = "the adapter at step 0";
 
 constexpr std::pair<const char*, Parameters TrainingState::*> sections[] = {
     {"weights.", &TrainingState::weights},
@@ -31,19 +41,49 @@ std::string describe_decay(const Settings& settings) {
                      settings.steps);
 }
 
+std::string describe_model(const Config& config) {
+  std::string text = fmt::format("{} layers, {} heads, widths {} and {}, {} tokens, {} positions, epsilon {}",
+                                 config.layers, config.heads, config.channels, config.mlp_channels,
+                                 config.vocabulary, config.positions, config.layer_norm_epsilon);
+  if (config.is_gpt2()) return text;
+  const RotaryConfig& rotary = config.rotary;
+  return fmt::format("{} with {}, rotation {} {} {} {} {}", config.type(), text, rotary.theta, rotary.factor,
+                     rotary.low_turns, rotary.high_turns, rotary.original_positions);
+}
+
+std::string describe_values(const Parameters& parameters) {
+  const std::span<const Bf16> narrow = parameters.narrow_values();
+  return "the fingerprint " + fingerprint(std::as_bytes(parameters.values())) +
+         (narrow.empty() ? "" : fingerprint(std::as_bytes(narrow)));
+}
+
+std::string describe_data(const Dataset& data) {
+  const std::string tokens = fmt::format("{} tokens with the fingerprint {}", data.tokens.size(),
+                                         fingerprint_of_tokens(data.tokens));
+  if (!data.has_examples()) return tokens;
+  const std::string marks(data.scored.begin(), data.scored.end());
+  return fmt::format("{} examples of {}{}{}", data.examples.size(), tokens, fingerprint(marks),
+                     fingerprint(std::as_bytes(std::span(data.examples))));
+}
+
 }  // namespace
 
-RunIdentity identify_run(const Parameters& initial, const Settings& settings, const xdna_gemm::Design& design,
-                         std::span<const Token> tokens) {
+RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const xdna_gemm::Design& design) {
   using fmt::to_string;
-  const Config& config = initial.config();
+  const std::optional<Lora> lora = inputs.adapter != nullptr ? inputs.adapter->layout().lora : std::nullopt;
   return {
-      {"--model", fmt::format("{} layers, {} heads, widths {} and {}, {} tokens, {} positions, epsilon {}",
-                              config.layers, config.heads, config.channels, config.mlp_channels,
-                              config.vocabulary, config.positions, config.layer_norm_epsilon)},
-      {weights_key, "the fingerprint " + fingerprint(std::as_bytes(initial.values()))},
-      {"--data",
-       fmt::format("{} tokens with the fingerprint {}", tokens.size(), fingerprint_of_tokens(tokens))},
+      {"--lora-rank", lora ? to_string(lora->rank) : off},
+      {"--lora-alpha", lora ? to_string(lora->alpha) : off},
+      {"--lora-targets", lora ? to_string(fmt::join(lora->targets, ",")) : off},
+      {adapter_key, lora ? describe_values(*inputs.adapter) : off},
+      {"--model", describe_model(inputs.model.config())},
+      {weights_key, describe_values(inputs.model)},
+      {"--data", describe_data(inputs.data)},
+      {"--validation-data", inputs.validation_data != nullptr ? describe_data(*inputs.validation_data) : off},
+      {"--keep-best", settings.keep_best
+                          ? fmt::format("on, validating every {}", settings.validate_every.value_or(0))
+                          : off},
+      {"--layer-format", inputs.layer_formats.empty() ? off : inputs.layer_formats},
       {"--format", std::string(xdna_gemm::to_string(design.format))},
       {rounding_key, std::string(xdna_gemm::to_string(design.rounding))},
       {"--batch", to_string(settings.batch)},
@@ -74,19 +114,26 @@ void save_checkpoint(const std::filesystem::path& file, const TrainingState& sta
   for (const StepRecord& record : state.history) {
     history.insert(history.end(), {record.loss, record.learning_rate, record.milliseconds});
   }
-  std::vector<xdna_gemm::TensorInfo> declared{{history_name, {state.steps_done(), history_columns}}};
+  std::vector<float> validation(state.steps_done() + 1, not_validated);
+  for (const auto& [step, loss] : state.validation_losses) validation[step] = loss;
+  std::vector<xdna_gemm::TensorInfo> declared{{history_name, {state.steps_done(), history_columns}},
+                                              {validation_name, {std::ssize(validation)}}};
   for (const auto& [prefix, member] : sections) declare_tensors(state.*member, prefix, declared);
+  if (state.best_weights) declare_tensors(*state.best_weights, best_prefix, declared);
 
   xdna_gemm::SafetensorsWriter writer(file, std::move(declared), metadata);
   writer.write(history_name, history);
+  writer.write(validation_name, validation);
   for (const auto& [prefix, member] : sections) write_tensors(state.*member, prefix, writer);
+  if (state.best_weights) write_tensors(*state.best_weights, best_prefix, writer);
   writer.commit();
 }
 
 Checkpoint::Checkpoint(const std::filesystem::path& file) : file_(file) {
-  if (field(version_key) != version) {
-    fail(ErrorCode::bad_file, "{} is a checkpoint of version {:.20}, but this program reads version {}",
-         file.string(), field(version_key), version);
+  if (field(version_key) != version && field(version_key) != first_version) {
+    fail(ErrorCode::bad_file,
+         "{} is a checkpoint of version {:.20}, but this program reads versions up to {}", file.string(),
+         field(version_key), version);
   }
   const xdna_gemm::TensorInfo* const history = file_.find(history_name);
   if (history == nullptr || history->dtype != "F32" ||
@@ -96,28 +143,43 @@ Checkpoint::Checkpoint(const std::filesystem::path& file) : file_(file) {
   }
 }
 
-TrainingState Checkpoint::load(const Config& config, const RunIdentity& identity) const {
+void Checkpoint::check_identity(const RunIdentity& identity) const {
   for (const auto& [option, value] : identity) {
-    const bool may_be_absent = option == weights_key || option == rounding_key;
-    if ((may_be_absent && !file_.metadata().contains(option)) || field(option) == value) continue;
+    const bool is_listed = file_.metadata().contains(option);
+    if (!is_listed && (option == weights_key || option == rounding_key)) continue;
+    const std::string old = is_listed ? field(option) : off;
+    if (old == value) continue;
     fail(ErrorCode::invalid_argument,
-         "cannot resume from {}: {} was {:.200}, and is now {}; repeat the first command, with --resume",
-         file_.path().string(), option, field(option), value);
+         "cannot resume from {}: {} was {:.200}, and is now {:.200}; repeat the first command, with --resume",
+         file_.path().string(), option, old, value);
   }
-  TrainingState state{Parameters(config)};
-  for (const auto& [prefix, member] : sections) {
-    for (const NamedTensor& tensor : (state.*member).tensors())
-      read_tensor(file_, prefix + tensor.name, tensor);
-  }
-  Matrix<float> history(steps_done(), history_columns);
-  file_.read(history_name, history.values());
-  if (!std::ranges::all_of(history.values(), [](float figure) { return std::isfinite(figure); })) {
-    fail(ErrorCode::bad_file,
-         "{} is damaged: its history is not finite; start again, with --overwrite for --resume",
-         file_.path().string());
-  }
-  for (Index step = 0; step < history.rows(); ++step) {
-    state.history.push_back({history(step, 0), history(step, 1), history(step, 2)});
+}
+
+std::vector<float> Checkpoint::figures(const char* name, Index count) const {
+  std::vector<float> values(count);
+  file_.read(name, values);
+  if (std::ranges::all_of(values, [](float figure) { return std::isfinite(figure); })) return values;
+  fail(ErrorCode::bad_file, "{} is damaged: its {} is not finite; start again, with --overwrite for --resume",
+       file_.path().string(), name);
+}
+
+TrainingState Checkpoint::load(const Layout& trained, const RunIdentity& identity) const {
+  check_identity(identity);
+  TrainingState state{Parameters(trained)};
+  const auto read = [&](const std::string& prefix, const Parameters& parameters) {
+    for (const NamedTensor& tensor : parameters.tensors()) read_tensor(file_, prefix + tensor.name, tensor);
+  };
+  for (const auto& [prefix, member] : sections) read(prefix, state.*member);
+  if (file_.find(best_prefix + state.weights.tensors().front().name) != nullptr)
+    read(best_prefix, state.best_weights.emplace(trained));
+  const std::vector<float> history = figures(history_name, steps_done() * history_columns);
+  for (std::size_t i = 0; i < history.size(); i += history_columns)
+    state.history.push_back({history[i], history[i + 1], history[i + 2]});
+  if (file_.find(validation_name) != nullptr) {
+    const std::vector<float> validation = figures(validation_name, steps_done() + 1);
+    for (Index step = 0; step < std::ssize(validation); ++step) {
+      if (validation[step] != not_validated) state.validation_losses[step] = validation[step];
+    }
   }
   state.data_position = count("data_position");
   return state;
@@ -153,4 +215,4 @@ Index Checkpoint::count(const std::string& key) const {
   return value;
 }
 
-}  // namespace gpt2
+}  // namespace finetune

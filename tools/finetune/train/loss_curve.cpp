@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 constexpr std::string_view svg_start =
@@ -72,9 +72,29 @@ std::string curve_marks(std::span<const StepRecord> history, Index group, const 
                      means, x.pixel(history.size()), y.pixel(history.back().loss));
 }
 
-std::string curve_body(std::span<const StepRecord> history) {
+// At most as many points as the other curve has, and always the last.
+std::string validation_marks(const ValidationLosses& losses, const CurveAxis& x, const CurveAxis& y) {
+  if (losses.empty()) return "";
+  const Index stride = xdna_gemm::ceil_div(std::ssize(losses), max_curve_points);
+  std::string points;
+  Index left = std::ssize(losses);
+  for (const auto& [step, loss] : losses) {
+    if (--left % stride == 0)
+      points += fmt::format("{:.1f},{:.1f} ", x.pixel(static_cast<double>(step)), y.pixel(loss));
+  }
+  return fmt::format(
+      R"(<polyline points="{}" fill="none" stroke="#c2571a" stroke-width="2"/>)"
+      R"(<text x="690" y="26" font-size="15" text-anchor="end" fill="#c2571a">Validation: {:.4f} at step {}</text>)",
+      points, losses.rbegin()->second, losses.rbegin()->first);
+}
+
+std::string curve_body(std::span<const StepRecord> history, const ValidationLosses& validation) {
   if (history.empty()) return R"(<text x="70" y="26">No steps were taken</text>)";
-  const auto [least, most] = std::ranges::minmax(history, {}, &StepRecord::loss);
+  auto [least, most] = std::ranges::minmax(history, {}, &StepRecord::loss);
+  for (const auto& [step, loss] : validation) {
+    least.loss = std::min(least.loss, loss);
+    most.loss = std::max(most.loss, loss);
+  }
   // The last two terms give a flat curve some height.
   const double margin = std::max({0.05 * most.loss - 0.05 * least.loss, 1e-3 * std::abs(most.loss), 1e-4});
   const CurveAxis x{0, static_cast<double>(history.size()), 70, 690};
@@ -83,16 +103,17 @@ std::string curve_body(std::span<const StepRecord> history) {
   return fmt::format(
       R"(<text x="70" y="26" font-size="15">Training loss in nats: {:.4f} at step {}</text>{}{})"
       R"(<text x="380" y="390" text-anchor="middle">step{}</text>)",
-      history.back().loss, history.size(), curve_grid(x, y), curve_marks(history, group, x, y),
+      history.back().loss, history.size(), curve_grid(x, y),
+      curve_marks(history, group, x, y) + validation_marks(validation, x, y),
       group > 1 ? fmt::format(" (the mean and range of each {})", group) : "");
 }
 
 }  // namespace
 
-std::string loss_curve_svg(std::span<const StepRecord> history) {
-  return fmt::format("{}{}</svg>\n", svg_start, curve_body(history));
+std::string loss_curve_svg(std::span<const StepRecord> history, const ValidationLosses& validation) {
+  return fmt::format("{}{}</svg>\n", svg_start, curve_body(history, validation));
 }
 
 bool is_loss_curve(std::string_view text) { return text.starts_with(svg_start); }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -5,19 +5,21 @@
 
 #include <string_view>
 
-#include "model/parameters.hpp"
+#include "common.hpp"
+#include "src/runtime/cgroup.hpp"
 
-namespace gpt2 {
-
-inline double parameter_bytes(const Config& config) {
-  return static_cast<double>(Parameters::count(config)) * sizeof(float);
-}
+namespace finetune {
 
 inline void check_memory(double needed_bytes, std::string_view what, std::string_view fix) {
-  const double machine_bytes = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * ::getpagesize();
-  if (needed_bytes <= machine_bytes) return;
-  fail(ErrorCode::unsupported, "{} needs about {:.1f} GB of memory, and this machine has {:.1f} GB: {}", what,
-       needed_bytes / 1e9, machine_bytes / 1e9, fix);
+  double limit_bytes = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * ::getpagesize();
+  const char* owner = "machine";
+  if (const auto allowed = xdna_gemm::cgroup_limit("memory.max"); allowed && *allowed < limit_bytes) {
+    limit_bytes = *allowed;
+    owner = "container";
+  }
+  if (needed_bytes <= limit_bytes) return;
+  fail(ErrorCode::unsupported, "{} needs about {:.1f} GB of memory, and this {} has {:.1f} GB: {}", what,
+       needed_bytes / 1e9, owner, limit_bytes / 1e9, fix);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

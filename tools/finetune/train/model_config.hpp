@@ -1,4 +1,4 @@
-// A Hugging Face GPT-2's config.json.
+// A Hugging Face model's config.json.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +7,19 @@
 
 #include "model/parameters.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 inline constexpr const char* config_name = "config.json";
+inline constexpr const char* adapter_config_name = "adapter_config.json";
 inline constexpr std::uint64_t max_config_bytes = 4 << 20;  // also for the index of shards
 
 // Refuses a model that this program would compute wrongly, or whose weights would not fit in memory.
 Config read_config(const std::filesystem::path& folder);
 
-// The text of the folder's config.json, changed to describe f32 weights.
-std::string f32_config_text(const std::filesystem::path& folder);
+// The text of the folder's config.json, changed to describe weights of that `dtype`.
+std::string saved_config_text(const std::filesystem::path& folder, std::string_view dtype = "float32");
 
-}  // namespace gpt2
+// Those of generation_config.json.
+std::vector<Token> read_end_tokens(const std::filesystem::path& folder);
+
+}  // namespace finetune

@@ -1,4 +1,4 @@
-// A GPT-2 as Hugging Face stores it: config.json, and model.safetensors or its shards.
+// A model as Hugging Face stores it: config.json, and model.safetensors or its shards.
 #pragma once
 
 #include <filesystem>
@@ -9,20 +9,24 @@
 #include "train/model_config.hpp"
 #include "xdna_gemm/safetensors.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 inline constexpr const char* weights_name = "model.safetensors";
 
 // model.safetensors, or else the shards that its index lists.
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& folder);
 
-Parameters load_weights(const std::filesystem::path& folder);
+// What can be held in bf16 with no change to any result, while the weights are not trained.
+Narrow harmless_narrowing(const std::filesystem::path& folder, bool products_round);
 
-// Atomically, in f32, and named as in openai-community/gpt2: without the "transformer." prefix.
+Parameters load_weights(const std::filesystem::path& folder, Narrow narrow = Narrow::none);
+
+// Atomically. GPT-2's are named as in openai-community/gpt2: without the "transformer." prefix.
 void save_tensors(const Parameters& parameters, const std::filesystem::path& file,
-                  xdna_gemm::TensorMetadata notes = {});
+                  xdna_gemm::TensorMetadata notes = {},
+                  xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
 
 // The file's metadata, if save_tensors() wrote it.
 std::optional<xdna_gemm::TensorMetadata> notes_if_saved_here(const std::filesystem::path& file);
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -4,18 +4,20 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
+#include "fingerprint.hpp"
 #include "text/tokenizer.hpp"
 #include "tools/common/outputs.hpp"
+#include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
-#include "train/fingerprint.hpp"
 #include "train/loss_curve.hpp"
 #include "train/model_folder.hpp"
 #include "xdna_gemm/file.hpp"
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
@@ -61,16 +63,24 @@ std::vector<fs::path> model_files(const fs::path& folder) {
   return files;
 }
 
-OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const fs::path& data)
-    : folder_(std::move(folder)) {
+OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const Layout& saved,
+                           std::vector<fs::path> other_inputs, xdna_gemm::ElementType type)
+    : folder_(std::move(folder)), for_adapter_(saved.lora.has_value()), type_(type) {
   if (folder_.empty()) fail(ErrorCode::invalid_argument, "--out is empty: give a folder");
-  companions_[config_name] = f32_config_text(model_folder);
+  if (for_adapter_) {
+    companions_[adapter_config_name] = adapter_config_text(saved, model_folder);
+  } else {
+    companions_[config_name] =
+        saved_config_text(model_folder, type == xdna_gemm::ElementType::f32 ? "float32" : "bfloat16");
+  }
   for (const fs::path& path : copied_files(model_folder)) {
     companions_[path.filename()] = xdna_gemm::read_file(path, max_companion_bytes);
   }
-  std::vector<fs::path> inputs = model_files(model_folder);
-  inputs.push_back(data);
-  for (const fs::path& path : files()) xdna_gemm::cli::refuse_overwriting(path, inputs);
+  std::vector<fs::path> inputs = std::move(other_inputs);
+  std::ranges::copy(model_files(model_folder), std::back_inserter(inputs));
+  for (const auto& paths : {files(), misleading_files()}) {
+    for (const fs::path& path : paths) xdna_gemm::cli::refuse_overwriting(path, inputs);
+  }
 
   lock();
   xdna_gemm::remove_abandoned_temporaries(folder_);
@@ -92,8 +102,20 @@ void OutputFolder::lock() {
   }
 }
 
+fs::path OutputFolder::weights_file() const {
+  return folder_ / (for_adapter_ ? adapter_weights_name : weights_name);
+}
+
+// Of either kind, by any run.
+std::vector<fs::path> OutputFolder::saved_weights() const {
+  std::vector<fs::path> paths{folder_ / weights_name, folder_ / adapter_weights_name};
+  std::erase_if(paths,
+                [](const fs::path& path) { return fs::is_symlink(path) || !notes_if_saved_here(path); });
+  return paths;
+}
+
 std::vector<fs::path> OutputFolder::files() const {
-  std::vector<fs::path> paths{folder_ / weights_name, checkpoint(), loss_curve()};
+  std::vector<fs::path> paths{weights_file(), checkpoint(), loss_curve()};
   for (const auto& [name, text] : companions_) paths.push_back(folder_ / name);
   return paths;
 }
@@ -120,11 +142,13 @@ void OutputFolder::check_no_foreign_files() const {
       fs::is_symlink(first) ? "is a link to elsewhere" : "this program did not write");
 }
 
-bool OutputFolder::holds_own_model() const { return is_own(folder_ / weights_name); }
+bool OutputFolder::holds_own_model() const { return !saved_weights().empty(); }
 
 bool OutputFolder::holds_finished_model() const {
-  const auto notes = notes_if_saved_here(folder_ / weights_name);
-  return notes && !notes->contains(unfinished_key);
+  return std::ranges::any_of(std::array{weights_name, adapter_weights_name}, [&](const char* name) {
+    const auto notes = notes_if_saved_here(folder_ / name);
+    return notes && !notes->contains(unfinished_key);
+  });
 }
 
 // Those that this model lacks, and that Transformers would load with it. A tokenizer.json hides vocab.json
@@ -135,7 +159,10 @@ std::vector<fs::path> OutputFolder::misleading_files() const {
     const fs::path name = path.filename();
     return companions_.contains(name) || ((name == "vocab.json" || name == "merges.txt") && !is_own(path));
   });
-  if (const fs::path adapter = folder_ / "adapter_config.json"; is_present(adapter)) paths.push_back(adapter);
+  const fs::path other_config = folder_ / (for_adapter_ ? config_name : adapter_config_name);
+  const fs::path other_weights = folder_ / (for_adapter_ ? weights_name : adapter_weights_name);
+  if (is_present(other_config)) paths.push_back(other_config);
+  if (is_own(other_weights)) paths.push_back(other_weights);
   return paths;
 }
 
@@ -155,14 +182,15 @@ bool OutputFolder::is_up_to_date(const fs::path& companion) const {
 bool OutputFolder::is_own(const fs::path& file) const {
   if (file == checkpoint()) return is_checkpoint(file);  // it may be a link to a larger disk
   if (fs::is_symlink(file)) return false;
-  auto notes = notes_if_saved_here(folder_ / weights_name);
-  if (file.filename() == weights_name) return notes.has_value();
+  if (file.extension() == ".safetensors") return notes_if_saved_here(file).has_value();
   const std::optional<std::string> text = small_file_text(file);
-  if (file == loss_curve()) return text && is_loss_curve(*text);
-  if (!text || !notes) return false;
-  // Release 0.1 kept no list, but always wrote the config.
-  if (!notes->contains(companions_key)) return file.filename() == config_name;
-  return (*notes)[companions_key].find(companion_entry(file.filename(), *text)) != std::string::npos;
+  if (!text || file == loss_curve()) return text && is_loss_curve(*text);
+  return std::ranges::any_of(saved_weights(), [&](const fs::path& weights) {
+    auto notes = notes_if_saved_here(weights).value_or(xdna_gemm::TensorMetadata());
+    // Release 0.1 kept no list, but always wrote the config.
+    if (!notes.contains(companions_key)) return file.filename() == config_name;
+    return notes[companions_key].find(companion_entry(file.filename(), *text)) != std::string::npos;
+  });
 }
 
 std::vector<fs::path> OutputFolder::set_foreign_files_aside() const {
@@ -182,11 +210,11 @@ void OutputFolder::save_model(const Parameters& weights, bool finished) const {
   xdna_gemm::TensorMetadata notes;
   for (const auto& [name, text] : companions_) notes[companions_key] += companion_entry(name, text);
   if (!finished) notes[unfinished_key] = "1";
-  save_tensors(weights, folder_ / weights_name, notes);
+  save_tensors(weights, weights_file(), notes, type_);
   for (const auto& [name, text] : companions_) {
     if (!is_up_to_date(folder_ / name)) xdna_gemm::write_file(folder_ / name, text);
   }
   for (const fs::path& path : stale) fs::remove(path);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

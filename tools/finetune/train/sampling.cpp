@@ -4,9 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "model/decoder.hpp"
-
-namespace gpt2 {
+namespace finetune {
 
 Token sample_token(std::span<const float> logits, const Sampling& sampling, Random& random) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
@@ -17,10 +15,11 @@ Token sample_token(std::span<const float> logits, const Sampling& sampling, Rand
 
   std::vector<Token> candidates(logits.size());
   std::iota(candidates.begin(), candidates.end(), 0);
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits)) {
-    std::ranges::partial_sort(candidates, candidates.begin() + sampling.top_k, {},
+  const Index most = sampling.top_k > 0 ? std::min(sampling.top_k, std::ssize(logits)) : std::ssize(logits);
+  if (most < std::ssize(logits) || sampling.top_p < 1) {
+    std::ranges::partial_sort(candidates, candidates.begin() + most, {},
                               [&](Token token) { return std::pair(-logits[token], token); });
-    candidates.resize(sampling.top_k);
+    candidates.resize(most);
   }
   std::vector<double> cumulative;
   cumulative.reserve(candidates.size());
@@ -29,20 +28,29 @@ Token sample_token(std::span<const float> logits, const Sampling& sampling, Rand
     total += std::exp((logits[token] - logits[likeliest]) / sampling.temperature);
     cumulative.push_back(total);
   }
+  if (sampling.top_p < 1) {
+    cumulative.erase(std::ranges::lower_bound(cumulative, sampling.top_p * total) + 1, cumulative.end());
+    total = cumulative.back();
+  }
   const auto chosen = std::upper_bound(cumulative.begin(), cumulative.end() - 1, random.uniform() * total);
   return candidates[chosen - cumulative.begin()];
 }
 
-std::vector<Token> encode_prompt(std::string_view prompt, const Tokenizer& tokenizer, const Config& config) {
-  const std::vector<Token> tokens =
-      prompt.empty() ? std::vector{tokenizer.end_of_text()} : tokenizer.encode(prompt);
-  if (std::ssize(tokens) > config.positions) {
+std::vector<Token> encode_prompt(std::string_view prompt, const Tokenizer& tokenizer) {
+  std::vector<Token> tokens = tokenizer.encode(prompt);
+  const std::optional<Token> begin = tokenizer.begin_of_text();
+  if (tokens.empty() || (begin && tokens.front() != *begin))
+    tokens.insert(tokens.begin(), begin.value_or(tokenizer.end_of_text()));
+  return tokens;
+}
+
+void check_prompt(std::span<const Token> prompt, const Config& config) {
+  if (std::ssize(prompt) > config.positions) {
     fail(ErrorCode::invalid_argument,
-         "the prompt has {} tokens, but the model's n_positions is {}: shorten it", tokens.size(),
+         "the prompt has {} tokens, but the model's n_positions is {}: shorten it", prompt.size(),
          config.positions);
   }
-  check_vocabulary(tokens, config, "the prompt");
-  return tokens;
+  check_vocabulary(prompt, config, "the prompt");
 }
 
 void check_vocabulary(std::span<const Token> tokens, const Config& config, std::string_view source) {
@@ -53,12 +61,12 @@ void check_vocabulary(std::span<const Token> tokens, const Config& config, std::
        *stranger, config.vocabulary);
 }
 
-void generate(const Parameters& weights, const xdna_gemm::Context& context, const Tokenizer& tokenizer,
-              std::span<const Token> prompt, const Sampling& sampling,
+void generate(Decoder& decoder, const Tokenizer& tokenizer, std::span<const Token> prompt,
+              std::span<const Token> end_tokens, const Sampling& sampling,
               const std::function<void(Token)>& take) {
-  const Config& config = weights.config();
+  const Config& config = decoder.config();
   const Index spellable = std::min(config.vocabulary, tokenizer.size());
-  Decoder decoder(weights, context);
+  decoder.reset();
   Random random(sampling.seed);
   std::vector<Token> window(prompt.begin(), prompt.end());
   for (Index count = 0; count < sampling.tokens; ++count) {
@@ -68,10 +76,10 @@ void generate(const Parameters& weights, const xdna_gemm::Context& context, cons
     }
     const std::span<const float> logits = decoder.feed(std::span(window).subspan(decoder.length()));
     const Token token = sample_token(logits.first(spellable), sampling, random);
-    if (token == tokenizer.end_of_text()) return;
+    if (std::ranges::count(end_tokens, token) > 0) return;
     window.push_back(token);
     take(token);
   }
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-namespace gpt2 {
+namespace finetune {
 namespace {
 
 // Low enough that their products do not overflow.
@@ -52,4 +52,4 @@ void check_settings(const Settings& settings, const Config& config) {
   if (settings.clip) check_positive("--clip", *settings.clip);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

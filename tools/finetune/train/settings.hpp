@@ -6,14 +6,14 @@
 
 #include "model/config.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 enum class Decay { none, linear, cosine };
 
 struct Settings {
   Index steps = 0;
   Index batch = 4;       // sequences in one pass
-  Index context = 64;    // tokens in a sequence
+  Index context = 64;    // tokens in a sequence; for examples, the most
   Index accumulate = 1;  // passes in one step
   double learning_rate = 1e-4;
   double weight_decay = 0.01;
@@ -24,6 +24,9 @@ struct Settings {
   bool shuffle = true;
   bool repeat_batch = false;
   std::optional<Index> validation_tokens;
+  std::optional<Index> validate_every;  // steps
+  bool keep_best = false;
+  bool recompute = false;
 
   Index tokens_per_step() const { return accumulate * batch * context; }
 
@@ -36,4 +39,4 @@ struct Settings {
 void check_batch(Index batch, Index context, const Config& config);
 void check_settings(const Settings& settings, const Config& config);
 
-}  // namespace gpt2
+}  // namespace finetune

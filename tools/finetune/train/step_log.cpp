@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace gpt2 {
+namespace finetune {
 
 StepLog::StepLog(std::filesystem::path path, std::span<const StepRecord> history,
                  std::function<void(std::string_view)> warn)
@@ -28,4 +28,4 @@ void StepLog::append(const StepRecord& record) {
   std::filesystem::resize_file(path_, whole_lines_bytes_, not_a_regular_file);
 }
 
-}  // namespace gpt2
+}  // namespace finetune

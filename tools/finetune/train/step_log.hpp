@@ -8,7 +8,7 @@
 
 #include "train/trainer.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 class StepLog {
  public:
@@ -27,4 +27,4 @@ class StepLog {
   std::uintmax_t whole_lines_bytes_ = 0;
 };
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -1,21 +1,47 @@
 // Parameters in safetensors files, with Hugging Face's names and orientation.
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "model/parameters.hpp"
 #include "xdna_gemm/safetensors.hpp"
 
-namespace gpt2 {
+namespace finetune {
+
+// What some files hold, by name, without the parts that wrappers add to a name.
+class StoredTensors {
+ public:
+  struct Entry {
+    const xdna_gemm::SafetensorsReader* file;
+    const xdna_gemm::TensorInfo* tensor;
+  };
+
+  explicit StoredTensors(const std::vector<std::filesystem::path>& paths);
+
+  bool has(std::string_view name) const;
+
+  // Throws unless the tensors are just those of `parameters`, which `config_file` describes.
+  void read_all(Parameters& parameters, const std::filesystem::path& config_file);
+
+  std::map<std::string, Entry> unread;
+
+ private:
+  std::vector<xdna_gemm::SafetensorsReader> files_;
+};
 
 // Throws unless the file has `name`, with the shape of `tensor`.
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor);
 
+// For parameters that are held in f32. `type` is that of the file.
 void declare_tensors(const Parameters& parameters, const std::string& prefix,
-                     std::vector<xdna_gemm::TensorInfo>& declared);
+                     std::vector<xdna_gemm::TensorInfo>& declared,
+                     xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
 void write_tensors(const Parameters& parameters, const std::string& prefix,
-                   xdna_gemm::SafetensorsWriter& file);
+                   xdna_gemm::SafetensorsWriter& file,
+                   xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
 
-}  // namespace gpt2
+}  // namespace finetune

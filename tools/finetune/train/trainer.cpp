@@ -5,40 +5,57 @@
 #include <cmath>
 
 #include "model/loops.hpp"
-#include "train/memory.hpp"
 #include "train/stopwatch.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
-Trainer::Trainer(TrainingState& state, Batches& batches, const Settings& settings,
-                 const xdna_gemm::Context& context)
+namespace {
+
+Keeps keeps_of(const Settings& settings) {
+  return settings.recompute ? Keeps::block_inputs : Keeps::everything;
+}
+
+}  // namespace
+
+Trainer::Trainer(TrainingState& state, Batches& batches, const Settings& settings, const Backends& backends,
+                 const Parameters* frozen)
     : state_(state),
       batches_(batches),
       settings_(settings),
-      context_(context),
-      model_(state.weights, context),
-      gradients_(state.weights.config()) {
+      context_(backends.main),
+      model_(frozen != nullptr ? *frozen : state.weights, backends,
+             frozen != nullptr ? &state.weights : nullptr, keeps_of(settings)),
+      gradients_(state.weights.layout()) {
+  model_.keep_weights();
   for (const MatrixView<float>& matrix : state.weights.matrices()) {
-    if (matrix.rows > 1) kept_.push_back(context.keep(matrix));
-    constexpr Index band_rows = 64;  // transposed, they fill whole cache lines of bf16
+    // Transposed, 64 rows fill whole cache lines of bf16.
+    const Index band_rows = frozen != nullptr ? matrix.rows : 64;
     for (Index row = 0; row < matrix.rows; row += band_rows)
       bands_.push_back(matrix.block(row, 0, std::min(band_rows, matrix.rows - row), matrix.cols));
   }
 }
 
-double Trainer::memory_bytes(const Config& config, const Settings& settings) {
-  return 4 * parameter_bytes(config) +
-         Model::activation_bytes(config, settings.batch * settings.context, true);
+double Trainer::memory_bytes(const Layout& trained, const Settings& settings, Index tokens) {
+  return (settings.keep_best ? 5 : 4) * Parameters::count(trained).bytes() +
+         Model::activation_bytes(trained, tokens, keeps_of(settings));
 }
 
+// Each scored token of the step has the same weight, however they fall into passes.
 bool Trainer::compute_gradients(const std::function<bool()>& proceed) {
   const Stopwatch watch;
-  const Index passes = settings_.accumulate;
+  const auto batch_of = [&](Index pass) {
+    return batches_.at(state_.data_position + pass * settings_.batch);
+  };
+  Index scored = 0;
+  for (Index pass = 0; pass < settings_.accumulate; ++pass) scored += batch_of(pass).scored_count();
   loss_ = 0;
-  for (Index pass = 0; pass < passes; ++pass) {
+  step_tokens_ = 0;
+  for (Index pass = 0; pass < settings_.accumulate; ++pass) {
     if (!proceed()) return false;
-    const Batch batch = batches_.at(state_.data_position + pass * settings_.batch);
-    loss_ += model_.backward(batch, gradients_, 1.0F / passes, pass > 0) / passes;
+    const Batch batch = batch_of(pass);
+    const double divisor = static_cast<double>(scored) / static_cast<double>(batch.scored_count());
+    loss_ += model_.backward(batch, gradients_, 1 / static_cast<float>(divisor), pass > 0) / divisor;
+    step_tokens_ += std::ssize(batch.inputs);
   }
   check_loss(loss_);
   gradient_milliseconds_ = watch.milliseconds();
@@ -52,7 +69,7 @@ StepRecord Trainer::update() {
                  .learning_rate = settings_.learning_rate_at(number),
                  .weight_decay = settings_.weight_decay};
   bool finite = false;
-  model_.profile.time(Phase::optimiser, [&] {
+  model_.profile().time(Phase::optimiser, [&] {
     if (settings_.clip) {
       constexpr double epsilon = 1e-6;  // as in PyTorch's clip_grad_norm_
       step.gradient_scale =
@@ -83,9 +100,20 @@ bool Trainer::update_weights(const AdamWStep& step) {
   return finite;
 }
 
+void Trainer::record_validation(double loss) {
+  check_loss(loss);
+  state_.validation_losses[state_.steps_done()] = static_cast<float>(loss);
+  if (!settings_.keep_best || state_.steps_done() == 0 || state_.best_step() != state_.steps_done()) return;
+  Parameters& best =
+      state_.best_weights ? *state_.best_weights : state_.best_weights.emplace(state_.weights.layout());
+  std::ranges::copy(state_.weights.values(), best.values().begin());
+}
+
+void Trainer::check_next_loss() { check_loss(model_.loss(batches_.at(state_.data_position, 1))); }
+
 void Trainer::check_loss(double loss) const {
   if (!std::isfinite(loss))
     throw Diverged(fmt::format("the loss is {} after {} steps", loss, state_.steps_done()));
 }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -2,7 +2,10 @@
 // that the moment to save them.
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <map>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -10,7 +13,7 @@
 #include "model/model.hpp"
 #include "train/batches.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 struct StepRecord {
   float loss = 0;  // before the update
@@ -18,17 +21,29 @@ struct StepRecord {
   float milliseconds = 0;
 };
 
+using ValidationLosses = std::map<Index, float>;  // by the steps done
+
 // All that changes as a run goes on.
 struct TrainingState {
   explicit TrainingState(Parameters initial) : weights(std::move(initial)) {}
 
   Index steps_done() const { return std::ssize(history); }
 
-  Parameters weights;
-  Parameters first_moments{weights.config()};
-  Parameters second_moments{weights.config()};
+  // The first of those with the least validation loss, or 0 if no step has been validated.
+  Index best_step() const {
+    const auto best =
+        std::min_element(validation_losses.upper_bound(0), validation_losses.end(),
+                         [](const auto& one, const auto& other) { return one.second < other.second; });
+    return best == validation_losses.end() ? 0 : best->first;
+  }
+
+  Parameters weights;  // those that are trained: the model's, or its adapter's
+  Parameters first_moments{weights.layout()};
+  Parameters second_moments{weights.layout()};
   Index data_position = 0;  // sequences trained on
   std::vector<StepRecord> history;
+  ValidationLosses validation_losses;
+  std::optional<Parameters> best_weights;  // with --keep-best
 };
 
 // A loss or a weight is no longer finite, so the state must not be saved.
@@ -38,11 +53,12 @@ struct Diverged : std::runtime_error {
 
 class Trainer {
  public:
-  Trainer(TrainingState& state, Batches& batches, const Settings& settings,
-          const xdna_gemm::Context& context);
+  // With `frozen` weights, those of the state are their adapter's.
+  Trainer(TrainingState& state, Batches& batches, const Settings& settings, const Backends& backends,
+          const Parameters* frozen = nullptr);
 
-  // The state, the gradients and the activations.
-  static double memory_bytes(const Config& config, const Settings& settings);
+  // The state, the gradients and the activations, for passes of at most so many tokens.
+  static double memory_bytes(const Layout& trained, const Settings& settings, Index tokens);
 
   // Leaves the state as it was. Asks `proceed` before each pass, and returns false if it says no.
   bool compute_gradients(const std::function<bool()>& proceed);
@@ -50,24 +66,29 @@ class Trainer {
   // Completes the step.
   StepRecord update();
 
-  // Throws Diverged unless `loss` is finite.
-  void check_loss(double loss) const;
+  // Throws Diverged unless the next sequence has a finite loss.
+  void check_next_loss();
 
+  // Of the weights as they are now.
+  void record_validation(double loss);
+
+  Index step_tokens() const { return step_tokens_; }  // in the latest step, scored or not
   Model& model() { return model_; }
 
  private:
+  void check_loss(double loss) const;
   bool update_weights(const AdamWStep& step);
 
   TrainingState& state_;
   Batches& batches_;
   Settings settings_;
   xdna_gemm::Context context_;
-  std::vector<xdna_gemm::KeptMatrix> kept_;
   std::vector<MatrixView<float>> bands_;  // of the weights
   Model model_;
   Parameters gradients_;
+  Index step_tokens_ = 0;
   double loss_ = 0;
   double gradient_milliseconds_ = 0;
 };
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -1,4 +1,4 @@
-#include "bench/openblas.hpp"
+#include "bench/blas.hpp"
 
 #include <dlfcn.h>
 
@@ -33,6 +33,16 @@ int leading(MatrixView<const float> view) {
   return static_cast<int>(std::max(view.row_stride, view.col_stride));
 }
 
+Contender calling(Sgemm* sgemm) {
+  return [sgemm](const Call& call) -> Task {
+    return [=] {
+      sgemm(Order::row_major, transpose_of(call.a), transpose_of(call.b), static_cast<int>(call.c.rows),
+            static_cast<int>(call.c.cols), static_cast<int>(call.a.cols), 1, call.a.data, leading(call.a),
+            call.b.data, leading(call.b), call.accumulates ? 1 : 0, call.c.data, leading(call.c));
+    };
+  };
+}
+
 }  // namespace
 
 Contender openblas_on_avx2(int threads) {
@@ -40,13 +50,16 @@ Contender openblas_on_avx2(int threads) {
     throw std::runtime_error("this OpenBLAS cannot be held to AVX2: use one built with DYNAMIC_ARCH");
   }
   from_openblas<void(int)>("openblas_set_num_threads")(threads);
-  return [sgemm = from_openblas<Sgemm>("cblas_sgemm")](const Call& call) -> Task {
-    return [=] {
-      sgemm(Order::row_major, transpose_of(call.a), transpose_of(call.b), static_cast<int>(call.c.rows),
-            static_cast<int>(call.c.cols), static_cast<int>(call.a.cols), 1, call.a.data, leading(call.a),
-            call.b.data, leading(call.b), call.accumulates ? 1 : 0, call.c.data, leading(call.c));
-    };
-  };
+  return calling(from_openblas<Sgemm>("cblas_sgemm"));
+}
+
+std::optional<Contender> mkl(int threads) {
+  setenv("MKL_THREADING_LAYER", "GNU", 1);  // so that it shares our team, and no second one spins
+  const char* const named = std::getenv("XDNA_GEMM_BENCH_MKL");
+  void* const library = dlopen(named != nullptr ? named : "libmkl_rt.so", RTLD_NOW);
+  if (library == nullptr) return std::nullopt;
+  reinterpret_cast<void (*)(int)>(dlsym(library, "MKL_Set_Num_Threads"))(threads);
+  return calling(reinterpret_cast<Sgemm*>(dlsym(library, "cblas_sgemm")));
 }
 
 }  // namespace xdna_gemm::bench

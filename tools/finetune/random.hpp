@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace gpt2 {
+namespace finetune {
 
 constexpr std::uint64_t scramble(std::uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
@@ -27,4 +27,4 @@ class Random {
   std::uint64_t state_;
 };
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -8,9 +8,9 @@
 #include <string>
 
 #include "common.hpp"
-#include "train/random.hpp"
+#include "random.hpp"
 
-namespace gpt2 {
+namespace finetune {
 
 inline std::string fingerprint_of_tokens(std::span<const Token> tokens) {
   std::uint64_t hash = tokens.size();
@@ -32,4 +32,4 @@ inline std::string fingerprint(std::span<const std::byte> bytes) {
 
 inline std::string fingerprint(std::string_view text) { return fingerprint(std::as_bytes(std::span(text))); }
 
-}  // namespace gpt2
+}  // namespace finetune

@@ -1,0 +1,75 @@
+"""A linear layer's three products on real tensors: y = x W^T + b, dX = dY W and dW = dY^T X."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from .. import _native
+from ._frozen import widened
+from ._runtime import find_runtime
+
+# Is shown the role ("forward", "dX" or "dW") and both operands of each product.
+Observer = Callable[[str, Tensor, Tensor], None]
+observers: dict[int, list[Observer]] = {}  # by layer
+
+
+def rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])  # -1 fails if there are no elements
+
+
+def _written_as(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype == torch.bfloat16 else torch.float32
+
+
+# These skip matmul's checks, which take longer than a small product.
+def _input(matrix: Tensor) -> object:
+    return to_dlpack(widened(matrix))
+
+
+def _destination(out: Tensor, bias: Tensor | None = None) -> _native.Destination:
+    values = None if bias is None else to_dlpack(bias.float().contiguous())
+    return _native.Destination(to_dlpack(out), 1, 0, values, "none", None)
+
+
+def _show(layer: int, role: str, a: Tensor, b: Tensor) -> None:
+    for observer in observers.get(layer, ()):
+        observer(role, a, b)
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    dtype: torch.dtype | None,
+    frozen: bool,
+    route: str,
+    layer: int,
+    role: str,
+) -> Tensor:
+    runtime = find_runtime(route)
+    context = runtime.context()
+    y = x.new_empty((*x.shape[:-1], weight.shape[0]), dtype=_written_as(dtype or x.dtype))
+    a, b = rows(x), weight.T
+    _show(layer, role, a, b)
+    context._native.gemm(
+        _input(a), _input(runtime.copies.operand(b, frozen, context)), _destination(rows(y), bias)
+    )
+    return y.to(dtype or x.dtype)
+
+
+def linear_gradients(
+    dy: Tensor, x: Tensor, weight: Tensor, needs_dx: bool, route: str, layer: int
+) -> tuple[Tensor, Tensor]:
+    """dX, which is empty unless it is needed, and dW in the weight's own layout. The NPU works on dW while dX is staged."""
+    dw = torch.empty_like(weight, dtype=_written_as(weight.dtype))
+    a, b = rows(dy).T, rows(x)
+    in_flight = find_runtime(route).context()._native.submit(_input(a), _input(b), _destination(dw))
+    dx = linear(dy, weight.T, None, x.dtype, False, route, layer, "dX") if needs_dx else x.new_empty(0)
+    _show(layer, "dW", a, b)
+    in_flight.wait()
+    return dx, dw.to(weight.dtype)

@@ -1,0 +1,53 @@
+#include "cli/model_flags.hpp"
+
+#include <algorithm>
+
+#include "cli/console.hpp"
+#include "model/rows.hpp"
+#include "train/adapter.hpp"
+#include "train/model_folder.hpp"
+
+namespace finetune::cli {
+
+std::vector<Token> ModelText::end_tokens() const {
+  std::vector<Token> tokens = config.is_gpt2() ? std::vector<Token>() : read_end_tokens(folder);
+  tokens.push_back(tokenizer.end_of_text());
+  if (chat.is_known()) tokens.push_back(chat.end_of_turn());
+  return tokens;
+}
+
+Backends BackendFlags::open(const Config& config) const {
+  Backends backends(xdna_gemm::cli::make_context(context));
+  rows::use_target(backends.main.cpu_target());
+  const std::vector<std::string> layers = Parameters::linear_names(config);
+  for (const std::string& choice : layer_formats) {
+    const std::size_t equals = choice.find('=');
+    const std::string pattern = choice.substr(0, equals);
+    if (equals == std::string::npos ||
+        std::ranges::none_of(layers, [&](const std::string& layer) { return names_layer(pattern, layer); })) {
+      fail(ErrorCode::invalid_argument,
+           "--layer-format is '{:.80}', but needs one of the model's layers and a format, such as {}=bf16 or "
+           "{}=f32",
+           choice, layers.back(), layers.front());
+    }
+    const xdna_gemm::Format format = xdna_gemm::parse_format(choice.substr(equals + 1));
+    backends.exceptions.emplace_back(pattern, cpu_context(backends.main, format, backends.main.threads()));
+  }
+  return backends;
+}
+
+Layout frozen_layout(const ModelText& model, const Backends& backends) {
+  std::vector<std::string> layers = Parameters::linear_names(model.config);
+  layers.pop_back();  // the head is in no block
+  const bool products_round = std::ranges::none_of(layers, [&](const std::string& layer) {
+    return backends.of(layer).design().format == xdna_gemm::Format::f32;
+  });
+  return {model.config, harmless_narrowing(model.folder, products_round)};
+}
+
+FrozenModel::FrozenModel(const ModelText& model, const std::optional<std::filesystem::path>& adapter_folder,
+                         const Backends& backends)
+    : adapter(adapter_folder ? std::optional(load_adapter(*adapter_folder, model.config)) : std::nullopt),
+      weights(load_weights(model.folder, frozen_layout(model, backends).narrow)) {}
+
+}  // namespace finetune::cli

@@ -1,0 +1,119 @@
+#include "cli/train_plan.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "tools/common/outputs.hpp"
+#include "train/adapter.hpp"
+#include "train/memory.hpp"
+
+namespace finetune::cli {
+
+Layout TrainPlan::trained_layout() const {
+  if (command_.adapter) return {model.config, read_lora(*command_.adapter, model.config)};
+  if (!command_.lora_rank) return model.config;
+  const Index rank = *command_.lora_rank;
+  return {model.config, checked_lora({rank, command_.lora_alpha.value_or(2.0 * rank), command_.lora_targets},
+                                     model.config)};
+}
+
+// The data has not been read yet, so the steps and the context may only be stand-ins.
+Settings TrainPlan::checked_settings() const {
+  if (!command_.steps && !command_.epochs)
+    fail(ErrorCode::invalid_argument, "--steps is required, or else --epochs");
+  if (const double epochs = command_.epochs.value_or(1); !(epochs > 0 && epochs <= 1e6))
+    fail(ErrorCode::invalid_argument, "--epochs is {}, but must be above 0 and at most a million", epochs);
+  Settings checked = command_.settings;
+  checked.steps = command_.steps.value_or(1);
+  checked.context = command_.data.context.value_or(1);
+  if (command_.validation_data) checked.validation_tokens = 0;
+  check_settings(checked, model.config);
+  return checked;
+}
+
+std::optional<Dataset> TrainPlan::read_validation_data() const {
+  if (!command_.validation_data) return std::nullopt;
+  return command_.data.read_for(model, *command_.validation_data);
+}
+
+// A sample needs packed weights, but not while the optimiser's state is in memory.
+double TrainPlan::checked_memory_bytes() const {
+  constexpr double program_bytes = 100e6;  // with the tokenizer and the GEMMs' workspaces
+  const Index context = std::max(command_.data.context_of(data),
+                                 command_.data.context_of(validation_data ? *validation_data : data));
+  check_batch(settings.batch, context, model.config);
+  const Parameters::Count whole = Parameters::count(model.config);
+  const double bf16_copy = sizeof(Bf16) * static_cast<double>(whole.total());
+  const xdna_gemm::Backend backend = backends.main.backend();
+  const double npu_copies =
+      backend == xdna_gemm::Backend::xrt || backend == xdna_gemm::Backend::sim ? 2 * bf16_copy : 0;
+  const double training = Trainer::memory_bytes(trained, settings, settings.batch * context) + npu_copies;
+  const double frozen = trained.lora ? Parameters::count(frozen_layout(model, backends)).bytes() : 0;
+  const double bytes = program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
+                       std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
+  check_memory(
+      bytes, "training",
+      fmt::format("lower --batch or --context and raise --accumulate, {}{}or use a smaller model",
+                  settings.recompute ? "" : "add --recompute, ", trained.lora ? "" : "add --lora-rank 8, "));
+  return bytes;
+}
+
+Batches TrainPlan::cut_batches() {
+  settings.context = command_.data.context_of(data);
+  Batches cut(data, settings, command_.data.path.string());
+  if (command_.epochs) {
+    const double sequences =
+        std::ceil(*command_.epochs * static_cast<double>(cut.sequences_per_epoch()) - 1e-6);
+    settings.steps = std::max<Index>(
+        1, xdna_gemm::ceil_div(static_cast<Index>(sequences), settings.batch * settings.accumulate));
+  }
+  if (settings.keep_best && !settings.validate_every)
+    settings.validate_every = xdna_gemm::ceil_div(settings.steps, 10);
+  check_settings(settings, model.config);
+  return cut;
+}
+
+Sequences TrainPlan::choose_validation() const {
+  const Sequences chosen =
+      validation_data ? Sequences::first_of(*validation_data, command_.data.context_of(*validation_data),
+                                            command_.settings.validation_tokens)
+                      : batches.validation();
+  if (chosen.size() == 0 && settings.validate_every) {
+    fail(ErrorCode::invalid_argument,
+         "--validate-every and --keep-best have nothing to validate on: add --validation-data or "
+         "--validation-tokens");
+  }
+  return chosen;
+}
+
+std::vector<std::filesystem::path> TrainPlan::inputs() const {
+  std::vector<std::filesystem::path> files;
+  if (command_.adapter) files = adapter_files(*command_.adapter);
+  files.push_back(command_.data.path);
+  if (command_.validation_data) files.push_back(*command_.validation_data);
+  if (const std::string& manifest = command_.backend.context.manifest; !manifest.empty())
+    files.push_back(xdna_gemm::file_or_in_folder(manifest));
+  return files;
+}
+
+RunIdentity TrainPlan::identify(const Parameters& weights, const Parameters* adapter) const {
+  return identify_run({weights, data, validation_data ? &*validation_data : nullptr, adapter,
+                       fmt::to_string(fmt::join(command_.backend.layer_formats, ","))},
+                      settings, backends.main.design());
+}
+
+std::string TrainPlan::describe() const {
+  const Index sequences_per_step = settings.accumulate * settings.batch;
+  return fmt::format(
+      "Training {:.1f}M parameters{} on {}: {} steps of {}, which is {:.2f} epochs, in about {:.1f} GB of "
+      "memory",
+      Parameters::count(trained).total() / 1e6,
+      trained.lora ? fmt::format(" in adapters of rank {}", trained.lora->rank) : "",
+      data.has_examples() ? fmt::format("{} examples", batches.sequences_per_epoch())
+                          : fmt::format("{} tokens", data.tokens.size()),
+      settings.steps, data.has_examples() ? sequences_per_step : settings.tokens_per_step(),
+      1.0 * settings.steps * sequences_per_step / batches.sequences_per_epoch(), memory_bytes / 1e9);
+}
+
+}  // namespace finetune::cli

@@ -1,0 +1,44 @@
+// What a run will do, worked out from its command and checked, before any weight is read.
+#pragma once
+
+#include "cli/commands.hpp"
+#include "train/batches.hpp"
+#include "train/checkpoint.hpp"
+
+namespace finetune::cli {
+
+class TrainPlan {
+ public:
+  explicit TrainPlan(const TrainCommand& command) : command_(command) {}
+  TrainPlan(const TrainPlan&) = delete;
+
+  // The files that it reads, but for the model's.
+  std::vector<std::filesystem::path> inputs() const;
+
+  RunIdentity identify(const Parameters& weights, const Parameters* adapter) const;
+  std::string describe() const;
+
+ private:
+  Layout trained_layout() const;
+  std::optional<Dataset> read_validation_data() const;
+  Settings checked_settings() const;
+  double checked_memory_bytes() const;
+  Batches cut_batches();
+  Sequences choose_validation() const;
+
+  const TrainCommand& command_;
+
+ public:
+  // In the order of their making: cheap checks come first.
+  const ModelText model{command_.model};
+  const Backends backends = command_.backend.open(model.config);
+  const Layout trained = trained_layout();
+  Settings settings = checked_settings();
+  const Dataset data = command_.data.read_for(model, command_.data.path);
+  const std::optional<Dataset> validation_data = read_validation_data();
+  const double memory_bytes = checked_memory_bytes();
+  Batches batches = cut_batches();  // it completes the settings
+  const Sequences validation = choose_validation();
+};
+
+}  // namespace finetune::cli

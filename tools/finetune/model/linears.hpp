@@ -1,0 +1,66 @@
+// A model's linear layers, forwards and back, each with its adapter if it has one. A weight's products run on
+// its backend, and an adapter's thin ones in f32 on the CPU.
+#pragma once
+
+#include <vector>
+
+#include "model/activation.hpp"
+#include "model/backends.hpp"
+#include "model/parameters.hpp"
+#include "model/profile.hpp"
+
+namespace finetune {
+
+class Linears {
+ public:
+  // `adapter` may be null. With one, the weights are frozen.
+  Linears(const Parameters& weights, const Parameters* adapter, const Backends& backends, Profile& profile);
+
+  // For passes of a few rows. The weights may not change afterwards.
+  void pack_weights();
+
+  // For an NPU. The weights may then change only as their context's refresh() announces.
+  void keep_weights();
+
+  // The layer's bias joins the epilogue.
+  void forward(MatrixView<const float> x, const Linear& layer, MatrixView<float> y,
+               xdna_gemm::Epilogue epilogue = {});
+
+  // The weights' gradients, which nothing needs until the pass has ended.
+  using InFlight = std::vector<xdna_gemm::Pending>;
+
+  // A layer's first backward() from now on replaces its matrices' gradients, unless they accumulate. Those of
+  // biases are always added to.
+  void begin_backward(Parameters& gradients, bool accumulate, InFlight& in_flight);
+
+  // dx = dy W + beta dx. It follows the layer's latest forward().
+  void backward(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
+                MatrixView<float> dx, float beta = 0);
+
+ private:
+  struct State {
+    xdna_gemm::Context context;
+    xdna_gemm::PackedMatrix packed;
+    xdna_gemm::KeptMatrix kept;
+    Activation low;           // x A^T, scaled
+    float gradient_beta = 0;  // 1 once there is something to add to
+  };
+
+  const Linear* adapter_of(const Linear& layer) const;
+  void add_weight_gradients(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
+                            float beta);
+  void adapter_backward(MatrixView<const float> x, const Linear& adapter, MatrixView<const float> dy,
+                        MatrixView<float> dx, float gradient_beta);
+
+  const Parameters& weights_;
+  const Parameters* adapter_;
+  float adapter_scale_;
+  xdna_gemm::Context f32_;
+  Profile& profile_;
+  std::vector<State> states_;  // by id
+  Parameters* gradients_ = nullptr;
+  Activation d_low_;
+  InFlight* in_flight_ = nullptr;
+};
+
+}  // namespace finetune

@@ -1,0 +1,73 @@
+#include "model/pass.hpp"
+
+#include "model/embedding.hpp"
+
+namespace finetune {
+
+Pass::Pass(const Parameters& model, const Parameters* adapter, const Backends& backends)
+    : weights(model),
+      config(model.config()),
+      threads(backends.main.threads()),
+      linears(model, adapter, backends, profile),
+      attention_(config, backends.main),
+      rotary_(config) {}
+
+void Pass::begin(std::span<const Token> tokens, std::span<const Stretch> stretches, Index cached) {
+  sequences_.assign(stretches.begin(), stretches.end());
+  positions.clear();
+  for (const Stretch& sequence : sequences_) {
+    if (sequence.size() > config.positions) {
+      fail(ErrorCode::invalid_argument,
+           "a context of {} tokens is past the model's limit of {}: use a shorter one", sequence.size(),
+           config.positions);
+    }
+    for (Index position = cached; position < sequence.size(); ++position) positions.push_back(position);
+  }
+  if (tokens.empty() || positions.size() != tokens.size())
+    fail(ErrorCode::invalid_argument, "{} tokens do not make sequences of {} in all", tokens.size(),
+         positions.size());
+  profile.time(Phase::elementwise, [&] {
+    embed(weights, tokens, positions, residual.resize(std::ssize(tokens), config.channels));
+  });
+}
+
+MatrixView<float> Pass::normalised(const Norm& norm, Normalised& saved) {
+  norm_forward(residual.view(), norm, saved, normalised_.resize(tokens(), config.channels));
+  return normalised_.view();
+}
+
+MatrixView<float> Pass::normalised_again(const Norm& norm, const Normalised& saved) {
+  profile.time(Phase::layer_norm, [&] { restore_normalised(saved, norm, normalised_.view(), threads); });
+  return normalised_.view();
+}
+
+void Pass::norm_forward(MatrixView<const float> x, const Norm& norm, Normalised& saved, MatrixView<float> y) {
+  profile.time(Phase::layer_norm, [&] { normalise(x, norm, config.layer_norm_epsilon, saved, y, threads); });
+}
+
+void Pass::norm_backward(const Normalised& saved, const Norm& norm, MatrixView<const float> dy,
+                         MatrixView<float> dx) {
+  profile.time(Phase::layer_norm, [&] {
+    if (gradients_ != nullptr) add_norm_gradient(saved, dy, gradients_->norms[norm.id], threads);
+    normalise_backward(saved, norm, dy, dx, threads);
+  });
+}
+
+void Pass::turn(const Qkv& qkv, Rotary::Direction direction) {
+  profile.time(Phase::attention, [&] { rotary_.turn(qkv.queries_and_keys, positions, direction, threads); });
+}
+
+MatrixView<float> Pass::attend(MatrixView<float> qkv, Saved& saved) {
+  const MatrixView<float> attended = saved.attended.resize(tokens(), config.query_channels());
+  profile.time(Phase::attention, [&] { attention_.forward({qkv, config}, sequences_, attended); });
+  return attended;
+}
+
+MatrixView<float> Pass::attend_backward(MatrixView<float> qkv, MatrixView<const float> d_attended) {
+  const MatrixView<float> d_qkv = d_qkv_.resize(qkv.rows, qkv.cols);
+  profile.time(Phase::attention,
+               [&] { attention_.backward({qkv, config}, sequences_, d_attended, {d_qkv, config}); });
+  return d_qkv;
+}
+
+}  // namespace finetune

@@ -1,0 +1,130 @@
+#include "train/adapter.hpp"
+
+#include <cmath>
+
+#include "random.hpp"
+#include "src/io/config_file.hpp"
+#include "train/memory.hpp"
+#include "train/model_config.hpp"
+#include "train/tensors.hpp"
+
+namespace finetune {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+std::vector<std::string> adaptable_layers(const Config& config) {
+  std::vector<std::string> layers = Parameters::linear_names(config);
+  layers.pop_back();  // the head, which may be the embedding too
+  return layers;
+}
+
+// Such as q_proj, each once.
+std::vector<std::string> short_names(const std::vector<std::string>& layers) {
+  std::vector<std::string> names;
+  for (const std::string& layer : layers) {
+    const std::string name = layer.substr(layer.rfind('.') + 1);
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+void refuse_variants(const xdna_gemm::ConfigFile& file) {
+  file.require("peft_type", {"LORA"});
+  file.require("bias", {"none"});
+  for (const char* key : {"use_rslora", "use_dora", "use_qalora", "lora_bias"}) file.require(key, {false});
+  for (const char* key :
+       {"rank_pattern", "alpha_pattern", "modules_to_save", "layer_replication", "trainable_token_indices",
+        "target_parameters", "alora_invocation_tokens", "arrow_config"})
+    file.require(key, {nullptr, json::object(), json::array()});
+  // The other ways to start an adapter change the model's own weights too.
+  file.require("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+}
+
+StoredTensors open_adapter(const fs::path& folder) {
+  if (!fs::exists(folder / adapter_weights_name)) {
+    fail(ErrorCode::io,
+         "{} has no {}: give a folder that `train --lora-rank` or PEFT's save_pretrained wrote",
+         folder.string(), adapter_weights_name);
+  }
+  return StoredTensors({folder / adapter_weights_name});
+}
+
+}  // namespace
+
+Lora checked_lora(Lora lora, const Config& config) {
+  if (lora.rank < 1 || lora.rank > max_lora_rank)
+    fail(ErrorCode::invalid_argument, "--lora-rank is {}, but must be from 1 to {}", lora.rank,
+         max_lora_rank);
+  if (!(lora.alpha > 0) || !std::isfinite(lora.scale()))
+    fail(ErrorCode::invalid_argument, "--lora-alpha is {}, but must be finite and above 0", lora.alpha);
+  const std::vector<std::string> layers = adaptable_layers(config);
+  if (lora.targets.empty() || lora.targets == std::vector<std::string>{all_linear_layers})
+    lora.targets = short_names(layers);
+  for (const std::string& target : lora.targets) {
+    if (std::ranges::any_of(layers, [&](const std::string& layer) { return names_layer(target, layer); }))
+      continue;
+    fail(ErrorCode::invalid_argument,
+         "--lora-targets has '{:.80}', which is no layer that can be adapted: use {}, or some of {}", target,
+         all_linear_layers, fmt::join(short_names(layers), ","));
+  }
+  return lora;
+}
+
+Parameters new_adapter(const Layout& layout, std::uint64_t seed) {
+  Parameters adapter(layout);
+  Random random(scramble(~seed));
+  for (const Linear& layer : adapter.linears) {
+    for (float& value : std::span(layer.lora_a.data, layer.lora_a.rows * layer.lora_a.cols))
+      value = static_cast<float>((2 * random.uniform() - 1) / std::sqrt(layer.lora_a.cols));
+  }
+  return adapter;
+}
+
+// target_modules may be a regular expression, so the tensors say which layers are adapted.
+Lora read_lora(const fs::path& folder, const Config& config) {
+  const StoredTensors stored = open_adapter(folder);
+  const xdna_gemm::ConfigFile file(folder / adapter_config_name, max_config_bytes);
+  refuse_variants(file);
+  const json alpha = file.fields().value("lora_alpha", json(8));
+  if (!alpha.is_number() || alpha <= 0 || alpha > 1e9) file.refuse("lora_alpha", "a number above 0");
+  Lora lora{file.size("r", 8, max_lora_rank), alpha.get<double>()};
+  for (const std::string& layer : adaptable_layers(config)) {
+    if (stored.has(fmt::format("base_model.model.{}.lora_A.weight", layer))) lora.targets.push_back(layer);
+  }
+  if (lora.targets.empty()) {
+    fail(ErrorCode::bad_file,
+         "the adapter in {} adapts no layer of this {}: give the model that it was trained on",
+         folder.string(), config.type());
+  }
+  return lora;
+}
+
+Parameters load_adapter(const fs::path& folder, const Config& config) {
+  const Layout layout(config, read_lora(folder, config));
+  check_memory(Parameters::count(layout).bytes(), "the adapter in " + folder.string(), "use a smaller one");
+  Parameters adapter(layout);
+  open_adapter(folder).read_all(adapter, folder / adapter_config_name);
+  return adapter;
+}
+
+std::vector<fs::path> adapter_files(const fs::path& folder) {
+  return {folder / adapter_config_name, folder / adapter_weights_name};
+}
+
+std::string adapter_config_text(const Layout& layout, const fs::path& model_folder) {
+  const Lora lora = layout.lora.value_or(Lora{});
+  const json fields{{"peft_type", "LORA"},
+                    {"task_type", "CAUSAL_LM"},
+                    {"base_model_name_or_path", fs::weakly_canonical(model_folder).string()},
+                    {"r", lora.rank},
+                    {"lora_alpha", lora.alpha},
+                    {"lora_dropout", 0.0},
+                    {"target_modules", lora.targets},
+                    {"fan_in_fan_out", layout.config.is_gpt2()},
+                    {"bias", "none"}};
+  return fields.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace finetune

@@ -1,0 +1,28 @@
+#include "train/merge.hpp"
+
+#include <cmath>
+
+#include "xdna_gemm/context.hpp"
+
+namespace finetune {
+
+double merge_adapter(const Parameters& adapter, Parameters& weights) {
+  const xdna_gemm::Context f32({.design = {.format = xdna_gemm::Format::f32}});
+  const float scale = adapter.layout().lora.value_or(Lora{}).scale();
+  double change_squares = 0;
+  double error_squares = 0;
+  for (const Linear& layer : adapter.linears) {
+    if (layer.lora_a.empty()) continue;
+    Matrix<float> change(layer.lora_b.rows, layer.lora_a.cols);
+    f32.gemm(layer.lora_b, layer.lora_a, change, {.alpha = scale});
+    float* weight = weights.linears[layer.id].weight.wide.data;
+    for (const float step : change.values()) {
+      const float merged = *weight++ += step;
+      change_squares += std::pow(step, 2);
+      error_squares += std::pow(to_float(xdna_gemm::to_bf16(merged)) - merged, 2);
+    }
+  }
+  return change_squares > 0 ? std::sqrt(error_squares / change_squares) : 0;
+}
+
+}  // namespace finetune
