@@ -65,7 +65,7 @@ PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2) $(XDNA_GEMM_SMOLLM)))
 
 .PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers test-compiler fuzz python-module
-.PHONY: build configure install bench bench-pytorch clean
+.PHONY: build configure install bench bench-cpu bench-pytorch clean
 
 run: build
 	$(BUILD_DIR)/bin/xdna-gemm validate
@@ -142,10 +142,16 @@ install: build
 RUN_BENCH_SCRIPT = PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" "$(PEERS_PYTHON)" bench/$(1).py \
   --build $(BUILD_DIR) --model "$(XDNA_GEMM_GPT2)"
 
+WITH_MKL = XDNA_GEMM_BENCH_MKL="$${XDNA_GEMM_BENCH_MKL:-$$PWD/.conda-peers/lib/libmkl_rt.so}"
+
 # With BENCH_FLAGS, only the C++ benchmarks run, and they need no PyTorch.
 bench: $(if $(BENCH_FLAGS),build,python-module)
 	env cmake --build $(BUILD_DIR) --target benchmarks
-	$(if $(BENCH_FLAGS),$(BUILD_DIR)/bin/xdna-gemm-bench $(BENCH_FLAGS),$(call RUN_BENCH_SCRIPT,goals))
+	$(WITH_MKL) $(if $(BENCH_FLAGS),$(BUILD_DIR)/bin/xdna-gemm-bench $(BENCH_FLAGS),$(call RUN_BENCH_SCRIPT,goals) --lora-model "$(XDNA_GEMM_SMOLLM)")
+
+bench-cpu: python-module
+	env cmake --build $(BUILD_DIR) --target benchmarks
+	$(WITH_MKL) $(call RUN_BENCH_SCRIPT,goals)
 
 bench-pytorch: python-module
 	$(call RUN_BENCH_SCRIPT,training_step) $(BENCH_FLAGS)

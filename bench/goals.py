@@ -1,19 +1,18 @@
-"""Runs every benchmark, and ends with a table of the speed goals and what was measured."""
+"""Runs the benchmarks that have speed goals, and ends with a table of what was measured."""
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import training_step
+from training_step import CONVERTED, OURS, Race, has_bf16, run
 
-# For one thread count, keyed by "benchmark/row: column". None is a peer that was too slow to wait for.
-Figures = dict[str, float | None]
+Figures = dict[str, float]  # by "benchmark/row: column"
 
 
 @dataclass
@@ -31,73 +30,88 @@ class Goal:
         found = [value for name, value in figures.items() if fnmatchcase(name, self.pattern)]
         if not found:
             return "no peer here"
-        timed = [value for value in found if value is not None]
-        if not timed:
-            return f"over {training_step.PATIENCE}x"
-        value = self.worst(timed)
+        value = self.worst(found)
         met = self.worst([value, self.bound]) == self.bound
         return f"{value:.{0 if self.unit == '%' else 2}f}{self.unit}{'' if met else ' (missed)'}"
 
 
-GOALS = [
-    Goal("A step's GEMMs, against oneDNN from f32", "step/all: x oneDNN", 1.25),
-    Goal("... against oneDNN given bf16", "step/all: x oneDNN given bf16", 1.1),
-    Goal("... as a share of the limit", "step/all: % of the limit", 92, "%"),
-    Goal("The worst of its 15 calls, against oneDNN", "step/*: x oneDNN", 1),
-    Goal("Other shapes, against oneDNN: geometric mean", "shapes/geometric mean: *", 1.1),
-    Goal("... the worst", "shapes/*", 0.9),
-    Goal("Generation, as a share of memory bandwidth: 1 row", "generation/1 rows: % of bandwidth", 85, "%"),
-    Goal("... the worst of 1 to 16 rows", "generation/*: % of bandwidth", 85, "%"),
-    Goal("... the worst against oneDNN with packed weights", "generation/*: x oneDNN", 1),
+def either(with_bf16: float, without: float) -> float:
+    return with_bf16 if has_bf16() else without
+
+
+CPU_GOALS = [
+    Goal(
+        "A GPT-2 step's GEMMs, against the faster of oneDNN and MKL",
+        "step/all: x the faster",
+        either(1.25, 1.15),
+    ),
+    Goal("... beside one busy process", "busy/all: x the faster", either(1.4, 1)),
+    Goal("The worst of the other shapes", "shapes/*: x the faster", either(0.95, 0.9)),
+    Goal("Training GPT-2 at 4 x 64, against PyTorch", f"full 4 x 64/{OURS}: speed", either(1.7, 1.5)),
+    Goal("... at 1 x 1024", f"full 1 x 1024/{OURS}: speed", either(1.6, 1.4)),
+]
+OTHER_GOALS = [
+    Goal("Generation with 1 to 16 rows, at worst, against oneDNN", "generation/*: x oneDNN", 1),
+    Goal("... with 1 row, as a share of memory bandwidth", "generation/1 rows: % of bandwidth", 85, "%"),
     Goal("A step's GEMMs on AVX2, against OpenBLAS", "avx2/all: x OpenBLAS", 1),
-    Goal("Training at 4 x 64, against PyTorch's bf16 autocast", f"4 x 64/{training_step.AUTOCAST}", 1.8),
-    Goal("... against PyTorch in f32", f"4 x 64/{training_step.F32}", 1.8),
-    Goal("Training at 1 x 1024, against PyTorch's bf16 autocast", f"1 x 1024/{training_step.AUTOCAST}", 1.5),
-    Goal("... against PyTorch in f32", f"1 x 1024/{training_step.F32}", 1.5),
     Goal("The time of `exact` for npu1, over `cpu`'s", "arithmetic/exact: time over cpu's", 10, worst=max),
+    Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.4)),
+    Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
+    Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),
+    Goal("A full GPT-2 step at 4 x 64, converted", f"full 4 x 64/{CONVERTED}: speed", 1.15),
+    Goal("The worse of those two at 1 x 32", f"* 1 x 32/{CONVERTED}: speed", 1),
 ]
 
 
-def run_cpp_benchmarks(build: Path) -> dict[int, Figures]:
+def run_cpp_benchmarks(build: Path, names: str, threads: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        subprocess.run([build / "bin/xdna-gemm-bench", f"--benchmark_out={report}"], check=True)
-        runs = json.loads(report.read_text())["benchmarks"]
-    figures: dict[int, Figures] = defaultdict(dict)
-    for run in runs:
-        benchmark, setting, *_ = run["name"].split("/")
-        if setting.startswith("threads:"):
-            counters = {f"{benchmark}/{name}": value for name, value in run.items() if ": " in name}
-            figures[int(setting.removeprefix("threads:"))] |= counters
-    return figures
+        command = [
+            str(build / "bin/xdna-gemm-bench"),
+            f"--benchmark_filter=^({names})/",
+            f"--benchmark_out={report}",
+        ]
+        subprocess.run(command, check=True, env=os.environ | {"XDNA_GEMM_BENCH_THREADS": str(threads)})
+        results = json.loads(report.read_text())["benchmarks"]
+    return {
+        f"{result['name'].partition('/threads:')[0]}/{name}": value
+        for result in results
+        for name, value in result.items()
+        if ": " in name
+    }
 
 
-def run_training(model: Path, build: Path, threads: int) -> Figures:
-    figures: Figures = {}
-    for batch, context, steps in ((4, 64, 3), (1, 1024, 1)):
-        race = training_step.Race(model, build, batch, context, threads, steps=steps)
-        ratios = training_step.run(race, [training_step.F32, training_step.AUTOCAST])
-        figures |= {f"{batch} x {context}/{name}": ratio for name, ratio in ratios.items()}
-    return figures
-
-
-def print_goals(figures: dict[int, Figures]) -> None:
-    header = ["Work", "Goal", *(f"{threads} thread{'s' * (threads > 1)}" for threads in figures)]
-    rows = [[goal.work, goal.target(), *map(goal.outcome, figures.values())] for goal in GOALS]
-    print()
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(cells), "|")
+def run_training(race: Race, *names: str) -> Figures:
+    work = f"{'lora' if race.lora_rank else 'full'} {race.batch} x {race.context}"
+    return {f"{work}/{name}": ratio for name, ratio in run(race, names).items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--model", type=Path, required=True, help="GPT-2")
+    parser.add_argument(
+        "--lora-model", type=Path, help="SmolLM2; without it, only the CPU backend's goals are run"
+    )
     parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    figures = run_cpp_benchmarks(options.build)
-    for threads, own in figures.items():
-        own |= run_training(options.model, options.build, threads)
-    print_goals(figures)
+    gpt2 = Race(options.model, options.build, threads=options.threads)
+    goals = CPU_GOALS
+
+    figures = run_cpp_benchmarks(options.build, "step|busy|shapes", options.threads)
+    figures |= run_training(gpt2, OURS, *[CONVERTED] * bool(options.lora_model))
+    figures |= run_training(replace(gpt2, batch=1, context=1024, rounds=2, steps=1), OURS)
+    if options.lora_model:
+        goals = CPU_GOALS + OTHER_GOALS
+        figures |= run_cpp_benchmarks(options.build, "generation|avx2|arithmetic", options.threads)
+        lora = replace(gpt2, model=options.lora_model, lora_rank=8, batch=2, context=256)
+        figures |= run_training(lora, OURS, CONVERTED)
+        for race in (gpt2, lora):
+            figures |= run_training(replace(race, batch=1, context=32), CONVERTED)
+
+    print(f"\n| Work, on {options.threads} threads | Goal | Measured |\n| --- | --- | --- |")
+    for goal in goals:
+        print(f"| {goal.work} | {goal.target()} | {goal.outcome(figures)} |")
 
 
 if __name__ == "__main__":

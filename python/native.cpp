@@ -260,8 +260,8 @@ void bind(nb::module_& module) {
       .def("keep_share_choices", keep_share_choices)
       .def("threads", &Context::threads)
       .def("cpu_target", &Context::cpu_target);
+  bind_gemm<Input>(context);  // first, since an overload that is tried uses up a DLPack capsule
   bind_gemm<PackedMatrix>(context);
-  bind_gemm<Input>(context);
 
   module.def("default_device",
              [](std::string_view format) { return default_device(parse_format(format)).name; });

@@ -21,7 +21,10 @@ MARKS = [
     "<|end_header_id|>",
     "<|eot_id|>",
 ]
-LLAMA3_PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA3_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 QUESTIONS = ["What's 1234 + 5?", " Cafe\u0301, WE'LL say\n\n", "assistant\n日本語 😀"]
 ANSWERS = ["1239.", "Oui!\n\nTrès bien", "A"]
 TURNS = [

@@ -83,7 +83,7 @@ def test_lora_with_checkpointing_and_merging(first, reentrant):
     model = (
         with_lora(convert(tiny_llama(), design=F32))
         if first == "convert"
-        else convert(with_lora(tiny_llama()), design=F32)
+        else convert(with_lora(tiny_llama()), design=F32, thin_layers=True)
     )
     assert len(converted_layers(model)) == 1 + 2 * 7 * (1 if first == "convert" else 3)
     model.gradient_checkpointing_enable({"use_reentrant": reentrant})

@@ -1,4 +1,4 @@
-"""A converted model under PyTorch's compilers and transforms. Inputs of NEARLY_ONE show that our product ran."""
+"""A converted model under compilers and transforms. Inputs of NEARLY_ONE show that our product ran."""
 
 import copy
 import subprocess
@@ -28,7 +28,7 @@ def ours(plain):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("frozen", [False, True])
 def test_opcheck(ours, dtype, frozen):
-    route = ours[0].forward.runtime.route
+    route = ours[0].forward.__self__.runtime.route
     x, dy, weight = integers(2, 4, 5).to(dtype), integers(2, 4, 3).to(dtype), integers(5, 3).T
     torch.library.opcheck(torch.ops.xdna_gemm.linear_gradients, (dy, x, weight, frozen, route, 0))
     operands = x.requires_grad_(), weight.requires_grad_(not frozen), integers(3).requires_grad_()
@@ -48,10 +48,8 @@ def test_one_compiled_graph_gives_the_same_gradients(plain, ours, autocast):
 
 def test_compiled_blocks_share_a_graph_and_can_be_recorded():
     model, graphs = convert(nn.Sequential(*(nn.Sequential(nn.Linear(5, 5)) for _ in range(3)))), []
-    blocks = [
-        torch.compile(block, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
-        for block in model
-    ]
+    compiled = torch.compile(fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    blocks = list(map(compiled, model))
     with torch.no_grad():
         [block(integers(2, 5)) for block in blocks]
         assert len(graphs) == 1
@@ -64,7 +62,10 @@ def test_an_exported_program_runs_in_another_process(plain, ours, tmp_path):
     x = integers(4, 5)
     torch.export.save(torch.export.export(ours, (x,)), tmp_path / "model.pt2")
     torch.save(x * NEARLY_ONE, tmp_path / "x")
-    script = "import torch, xdna_gemm.torch; torch.save(torch.export.load('model.pt2').module()(torch.load('x')), 'y')"
+    script = """
+import torch, xdna_gemm.torch
+torch.save(torch.export.load("model.pt2").module()(torch.load("x")), "y")
+"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert_same(torch.load(tmp_path / "y"), plain(x))
 
@@ -136,7 +137,8 @@ def test_an_encoder_in_eval_calls_its_layers(mask):
 def test_frozen_bf16_weights_take_no_more_memory():
     script = """
 import resource, torch, xdna_gemm.torch
-model = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048, dtype=torch.bfloat16) for _ in range(32))).requires_grad_(False)
+layers = [torch.nn.Linear(2048, 2048, dtype=torch.bfloat16) for _ in range(32)]
+model = torch.nn.Sequential(*layers).requires_grad_(False)
 x = torch.ones(64, 2048, dtype=torch.bfloat16, requires_grad=True)
 resident_bytes = lambda: int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 before = resident_bytes()

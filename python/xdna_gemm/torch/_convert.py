@@ -35,12 +35,20 @@ def _linear_base(layer: nn.Module) -> type[nn.Module] | None:
     return conv1d if conv1d is not None and isinstance(layer, conv1d) else None
 
 
+def _forward_of(layer: nn.Module) -> Forward | None:
+    forward = vars(layer).get("forward")
+    forward = getattr(
+        forward, "__self__", forward
+    )  # a model that release 0.1 pickled holds the object itself
+    return forward if isinstance(forward, Forward) else None
+
+
 def _obstacle(layer: nn.Module, base: type[nn.Module], parent: nn.Module | None) -> str | None:
     if isinstance(parent, nn.MultiheadAttention):
         return "nn.MultiheadAttention never calls it"
     if type(layer).forward is not base.forward:
         return f"{type(layer).__name__} has its own forward"
-    if "forward" in vars(layer) and not isinstance(layer.forward, Forward):
+    if "forward" in vars(layer) and _forward_of(layer) is None:
         return "something else has replaced its forward"
     for parameter in layer.parameters():
         if not parameter.is_cpu:
@@ -93,7 +101,7 @@ def convert(
     skip: shell-style patterns for the names of layers to leave to PyTorch.
     formats: such patterns, each with a format in which its layers run on the CPU: {"*lm_head": "bf16"}.
     thin_layers: whether to take adapters and their like too; by default only on exact and sim.
-    frozen_bytes: the most memory for converted copies of frozen weights; by default a quarter of the machine's.
+    frozen_bytes: the most memory for copies of frozen weights; by default a quarter of the machine's.
     options: those of Context. Without `threads`, the layers follow torch.get_num_threads().
 
     A second call replaces the first one's choices, and takes in any layers that were added since.
@@ -127,15 +135,15 @@ def convert(
         } or layers
     revert(model)
     for name, layer in layers.items():
-        layer.forward = Forward(layer, runtimes[name], inputs_first=not isinstance(layer, nn.Linear))
+        # A bound method, since torch.compile would make a graph for each callable object.
+        layer.forward = Forward(layer, runtimes[name], inputs_first=not isinstance(layer, nn.Linear)).__call__
         if isinstance(model.get_submodule(name.rpartition(".")[0]), nn.TransformerEncoderLayer):
             layer.register_forward_pre_hook(_keep_off_fast_path)
     return model
 
 
 def forwards(model: nn.Module) -> dict[str, Forward]:
-    found = ((name, vars(layer).get("forward")) for name, layer in model.named_modules())
-    return {name: forward for name, forward in found if isinstance(forward, Forward)}
+    return {name: forward for name, layer in model.named_modules() if (forward := _forward_of(layer))}
 
 
 def required_forwards(model: nn.Module) -> dict[str, Forward]:

@@ -41,8 +41,8 @@ class _Copy:
     narrow: torch.Tensor | None = None
     kept: object = None
 
-    # PyTorch counts no write that goes through `.data`, which is how PEFT merges an adapter. Comparing a grid of
-    # elements catches those that change the whole matrix.
+    # PyTorch counts no write that goes through `.data`, which is how PEFT merges an adapter. Comparing a
+    # grid of elements catches those that change the whole matrix.
     def matches(self, weight: torch.Tensor, context: Context) -> bool:
         return (
             self.context is context

@@ -14,18 +14,28 @@ from . import _products
 from ._products import rows
 
 _library = torch.library.Library("xdna_gemm", "DEF")  # type: ignore[no-untyped-call]
-for _name, _signature in {
-    "linear": "(Tensor x, Tensor weight, Tensor? bias, ScalarType? dtype, bool frozen, str route, int layer, str role) -> Tensor",
-    "linear_gradients": "(Tensor dy, Tensor x, Tensor weight, bool needs_dx, str route, int layer) -> (Tensor, Tensor)",
-}.items():
-    _library.define(_name + _signature, tags=[torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
-    _library.impl(_name, getattr(_products, _name), "CPU")  # type: ignore[no-untyped-call]
-_linear = torch.ops.xdna_gemm.linear.default
-_linear_gradients = torch.ops.xdna_gemm.linear_gradients.default
+
+
+def _define(schema: str, on_cpu: Any) -> Any:
+    name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+    _library.impl(name, on_cpu, "CPU")
+    return getattr(torch.ops.xdna_gemm, name).default
+
+
+_linear = _define(
+    "linear(Tensor x, Tensor weight, Tensor? bias, ScalarType? dtype, bool frozen, str route, int layer, "
+    "str role) -> Tensor",
+    _products.linear,
+)
+_linear_gradients = _define(
+    "linear_gradients(Tensor dy, Tensor x, Tensor weight, bool needs_dx, str route, int layer) "
+    "-> (Tensor, Tensor)",
+    _products.linear_gradients,
+)
 
 
 def linear(*arguments: Any) -> Tensor:
-    """The operator, also where PyTorch takes no registered derivative: under torch.func and in forward mode."""
+    """The operator, also where PyTorch takes no registered derivative: torch.func and forward mode."""
     transformed = not torch.compiler.is_compiling() and (
         torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
     )

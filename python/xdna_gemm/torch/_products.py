@@ -65,7 +65,7 @@ def linear(
 def linear_gradients(
     dy: Tensor, x: Tensor, weight: Tensor, needs_dx: bool, route: str, layer: int
 ) -> tuple[Tensor, Tensor]:
-    """dX, which is empty unless it is needed, and dW in the weight's own layout. The NPU works on dW while dX is staged."""
+    """dX, or an empty tensor, and dW in the weight's own layout. The NPU works on dW while dX is staged."""
     dw = torch.empty_like(weight, dtype=_written_as(weight.dtype))
     a, b = rows(dy).T, rows(x)
     in_flight = find_runtime(route).context()._native.submit(_input(a), _input(b), _destination(dw))

@@ -47,7 +47,7 @@ class Report:
 
 
 class _PyTorchFlops(TorchDispatchMode):
-    """PyTorch's own formulas. Its attention for the CPU has none, and takes the same arguments as the one for GPUs."""
+    """PyTorch's own formulas. Its attention for the CPU has none, so it borrows that of the one for GPUs."""
 
     def __init__(self, report: Report) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

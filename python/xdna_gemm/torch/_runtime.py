@@ -1,4 +1,4 @@
-"""Where a converted layer's products run. An operator takes no Python object, so it finds this by a string."""
+"""Where a converted layer's products run. An operator takes no object, so it finds this by a string."""
 
 from __future__ import annotations
 
