@@ -10,10 +10,14 @@ namespace {
 // A tile of A this deep (12 to 24 KiB) stays in a 32 KiB L1 cache while B's panels flow past it.
 constexpr Index max_step_depth = 768;
 
-// 192 KiB: a packed slice shares the L2 cache with the source of the next, which is as large on a CPU that
-// multiplies f32 (512 KiB of L2) and twice as large on one that multiplies bf16 (1 MiB).
-constexpr Index max_slice_words = 48 << 10;
-constexpr Index max_slice_lines = 192;
+// A packed slice shares the L2 cache with the source of the next. That is twice as large if the slice holds
+// bf16, and the cache has 1 MiB with AVX-512 and otherwise half of that.
+Index max_slice_words(const Geometry& geometry) {
+  return (geometry.lanes == 16 && geometry.depth_per_word == 1 ? 80 : 48) << 10;
+}
+
+// A shallow product mostly writes C, which goes faster in long runs.
+Index max_slice_lines(Index depth) { return depth <= 32 ? 768 : 192; }
 
 // 4 MiB each for the resident block and for sums kept between spans: half of a laptop's L3 cache together.
 constexpr Index max_shared_words = 1 << 20;
@@ -128,8 +132,9 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
       even_piece(streamed, round_up(longest_sweep, blocking.streamed_grain), blocking.streamed_grain);
 
   // The kernels for one and two rows take two register blocks' columns at once.
-  const Index widest_slice = std::clamp(
-      max_slice_words / step_words, (blocking.has_few_rows ? 2 : 1) * geometry.tile_cols, max_slice_lines);
+  const Index widest_slice =
+      std::clamp(max_slice_words(geometry) / step_words, (blocking.has_few_rows ? 2 : 1) * geometry.tile_cols,
+                 max_slice_lines(shape.k));
   choose_units(blocking, widest_slice,
                shape.k * (shape.m + shape.n) <= near_elements ? near_sharing_cost_macs : 0);
   blocking.group_cols = widest_slice / geometry.tile_cols * geometry.tile_cols;

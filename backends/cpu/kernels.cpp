@@ -46,7 +46,7 @@ cpu::Kernels direct_kernels() {
   return {.geometry = geometry<Encoding>,
           .pack_a = pack_a<Encoding>,
           .pack_b = pack_b<Encoding>,
-          .multiply = multiply_strip<Multiplier, WalkPrefetcher>,
+          .multiply = multiply_strip<Multiplier, WalkPrefetcher<Multiplier>>,
           .stored_geometry = geometry<Encoding>,
           .pack_stored = pack_b<Encoding>,
           .multiply_stored = multiply_strip<Multiplier, SlicePrefetcher>,

@@ -149,6 +149,7 @@ HWY_INLINE void prefetch_floats(const float* first) {
 // The two ways to keep the memory system busy. Each multiplies a block's whole chunks.
 
 // Requests the block's own part of C, and the strip's lines at an even pace.
+template <class Multiplier>
 class WalkPrefetcher {
  public:
   WalkPrefetcher(const Strip& strip, Index words) : requests_(*strip.requests), walk_(requests_.take_walk()) {
@@ -158,14 +159,15 @@ class WalkPrefetcher {
     lines_per_turn_ = std::min(ceil_div(requests_.lines(), turns) + 1, max_lines_per_turn);
   }
 
-  template <class Multiplier, Index rows, Index panels>
+  template <Index rows, Index panels>
   HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
                              const float* c) {
     LineWalk walk = walk_;  // in registers
     for (Index chunk = 0; chunk < chunks; ++chunk) {
-      if (HWY_UNLIKELY(c != nullptr && chunk < rows / 2)) {
-        prefetch_floats<panels * lanes>(c + 2 * chunk * strip.out.row_stride);
-        prefetch_floats<panels * lanes>(c + (2 * chunk + 1) * strip.out.row_stride);
+      if (HWY_UNLIKELY(c != nullptr && chunk < rows / c_rows_per_chunk)) {
+        XDNA_GEMM_UNROLL
+        for (Index row = 0; row < c_rows_per_chunk; ++row)
+          prefetch_floats<panels * lanes>(c + (c_rows_per_chunk * chunk + row) * strip.out.row_stride);
       }
       for (Index word = 0; word < chunk_words; word += turn_words) {
         for (Index i = std::min(lines_per_turn_, walk.lines()); i > 0; --i) prefetch_to_l2(walk.take());
@@ -173,8 +175,9 @@ class WalkPrefetcher {
         // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
         const Address ahead = reinterpret_cast<Address>(block.a) +
                               (2 * tile_rows * chunk_words + word * (tile_rows - 1)) * sizeof(Word);
-        for (const Address line : {ahead, ahead + cache_line_bytes})
-          __builtin_prefetch(hwy::BitCastScalar<const void*>(line));
+        XDNA_GEMM_UNROLL
+        for (Index line = 0; line < turn_words / 2; ++line)
+          __builtin_prefetch(hwy::BitCastScalar<const void*>(ahead + line * cache_line_bytes));
         // Only the block that does nearly all the work is worth unrolling in full.
         block.template add_words<rows == tile_rows && panels == tile_panels ? turn_words : 2>(turn_words);
       }
@@ -184,8 +187,11 @@ class WalkPrefetcher {
   }
 
  private:
-  static constexpr Index turn_words = 4;
-  static constexpr Index max_lines_per_turn = 5;
+  // Intel's cores multiply whole vectors of f32 so fast that the instructions between turns count.
+  static constexpr bool is_hurried = lanes == 16 && Multiplier::a_depth_per_word == 1;
+  static constexpr Index turn_words = is_hurried ? 8 : 4;
+  static constexpr Index c_rows_per_chunk = is_hurried ? 1 : 2;
+  static constexpr Index max_lines_per_turn = 5 * turn_words / 4;
 
   cpu::Requests& requests_;
   LineWalk walk_;

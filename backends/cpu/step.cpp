@@ -43,18 +43,23 @@ void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_st
 }
 
 void StepMultiplier::multiply(const Step& step, std::array<LineWalk, 2> upcoming) const {
+  if (geometry_.words(step.depth.size()) < chunk_words) {  // there is no time to request anything
+    Requests none;
+    return for_each_strip(step, [&](Strip& strip, Range /*rows*/, Range /*cols*/) {
+      strip.requests = &none;
+      kernels_.multiply(strip);
+    });
+  }
   Index strips_left =
       ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), group_cols_);
   for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {
     Requests requests;
-    if (geometry_.words(step.depth.size()) >= chunk_words) {  // or there is no time to request anything
-      for (LineWalk& walk : upcoming) requests.add(walk.split_off(strips_left));
-      --strips_left;
-      if (finishes(step) && strip.out.c == nullptr) {
-        const Output part = output_.block(rows.begin, cols.begin, rows.size(), cols.size());
-        requests.add(LineWalk::over(part.epilogue.pre_activation));
-        requests.add(LineWalk::over(part.c));
-      }
+    for (LineWalk& walk : upcoming) requests.add(walk.split_off(strips_left));
+    --strips_left;
+    if (finishes(step) && strip.out.c == nullptr) {
+      const Output part = output_.block(rows.begin, cols.begin, rows.size(), cols.size());
+      requests.add(LineWalk::over(part.epilogue.pre_activation));
+      requests.add(LineWalk::over(part.c));
     }
     strip.requests = &requests;
     kernels_.multiply(strip);
