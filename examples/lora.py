@@ -35,8 +35,7 @@ def main() -> None:
 
     base = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     model = get_peft_model(base, LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"))
-    # On the NPU, the adapters' thin products would be mostly padding.
-    xdna_gemm.torch.convert(model, skip="*.lora_*", backend=options.backend, manifest=options.manifest)
+    xdna_gemm.torch.convert(model, thin_layers=False, backend=options.backend, manifest=options.manifest)
     optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=5e-4)
 
     def loss_of(batch: torch.Tensor) -> torch.Tensor:

@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,8 +57,8 @@ def run(finetune):
 
 @pytest.fixture
 def save_small(smollm_folder, tmp_path):
-    def save(kind, dtype=torch.float32):
-        model = random_model(kind, vocab_size=49_152, max_position_embeddings=200).to(dtype)
+    def save(kind, dtype=torch.float32, **sizes):
+        model = random_model(kind, vocab_size=49_152, max_position_embeddings=200, **sizes).to(dtype)
         model.save_pretrained(tmp_path / "model")
         for name in ("tokenizer.json", "tokenizer_config.json"):
             shutil.copy(smollm_folder / name, tmp_path / "model")
@@ -173,3 +175,13 @@ def test_accumulated_passes_give_the_step_of_one_batch(run, save_small, few_chat
     assert not any(
         AutoModelForCausalLM.from_pretrained(tmp_path / "out", output_loading_info=True)[1].values()
     )
+
+
+def test_the_trl_example_saves_an_adapter_that_we_load(run, save_small, few_chats, tmp_path):
+    save_small("llama", hidden_size=64, intermediate_size=64)
+    options = ["--model", tmp_path / "model", "--steps=3", "--out", tmp_path / "out"]
+    printed = subprocess.check_output([sys.executable, CHATS.parents[1] / "trl_chat.py", *options], text=True)
+    assert "lm_head: it was never called" in printed
+    assert "q_proj.lora_A.default (2): it is too thin" in printed
+    before = run("eval", tmp_path / "model", *few_chats)["loss"]
+    assert run("eval", tmp_path / "model", *few_chats, "--adapter", tmp_path / "out")["loss"] < before

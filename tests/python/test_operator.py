@@ -70,9 +70,10 @@ torch.save(torch.export.load("model.pt2").module()(torch.load("x")), "y")
     assert_same(torch.load(tmp_path / "y"), plain(x))
 
 
-def test_make_fx(plain, ours):
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_make_fx(plain, ours, pre_dispatch):
     x = integers(4, 5)
-    assert_same(make_fx(ours)(torch.zeros(4, 5))(x * NEARLY_ONE), plain(x))
+    assert_same(make_fx(ours, pre_dispatch=pre_dispatch)(torch.zeros(4, 5))(x * NEARLY_ONE), plain(x))
 
 
 def test_jagged_tensors(plain, ours):
@@ -100,6 +101,7 @@ TRANSFORMS = {
     "an ensemble": lambda model, weights, x: torch.vmap(loss_of(model), (0, None))(
         {name: torch.stack([value, 2 * value]) for name, value in weights.items()}, x
     ),
+    "batched gradients": lambda model, _, x: torch.autograd.functional.jacobian(model, x, vectorize=True),
     "jacfwd": lambda model, weights, x: torch.func.jacfwd(loss_of(model))(weights, x),
     "hessian": lambda model, weights, x: torch.func.hessian(loss_of(model))(weights, x),
 }

@@ -59,6 +59,12 @@ ExitStatus execute(const EstimateCommand& command) {
       1e3 * step.npu_seconds, options.design.device.name, 1e3 * step.staging_seconds);
   fmt::print("  shared {:9.1f} ms  estimated from both\n{}\n", 1e3 * step.shared_seconds,
              recommendation(step));
+  if (options.design.format == Format::bfp16) {
+    fmt::print("To train in bfp16, keep the output head in bf16: --layer-format lm_head=bf16.\n");
+  } else if (options.design.device.support(Capability::bfp16_matmul) == Support::native) {
+    fmt::print(
+        "This device is faster in --format bfp16, which trains as well with --layer-format lm_head=bf16.\n");
+  }
   return ExitStatus::done;
 }
 

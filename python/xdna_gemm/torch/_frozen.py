@@ -26,8 +26,10 @@ def _version(matrix: torch.Tensor) -> int | None:
 
 
 def _sample(matrix: torch.Tensor) -> torch.Tensor:
-    row_step, column_step = (size // SAMPLES_PER_SIDE + 1 for size in matrix.shape)
-    return matrix[::row_step, ::column_step]
+    (height, width), (down, across) = matrix.shape, matrix.stride()
+    row_step, column_step = height // SAMPLES_PER_SIDE + 1, width // SAMPLES_PER_SIDE + 1
+    sizes = -(-height // row_step), -(-width // column_step)
+    return matrix.as_strided(sizes, (down * row_step, across * column_step))
 
 
 @dataclass
@@ -82,12 +84,14 @@ class FrozenCopies:
 
         copies = self._copies.setdefault(weight.untyped_storage(), {})
         place = weight.storage_offset(), weight.shape, weight.stride(), weight.dtype
-        if place in copies and not copies[place].matches(weight, context):
-            del copies[place]
-        if place not in copies and (made := self._copy(weight, context, on_npu)):
-            copies[place] = made
-        narrow = copies[place].narrow if place in copies else None
-        return widened(weight) if narrow is None else narrow
+        copy = copies.pop(place, None)
+        if copy is None or not copy.matches(weight, context):
+            del copy  # before the next is made
+            copy = self._copy(weight, context, on_npu)
+        if copy is None:
+            return widened(weight)
+        copies[place] = copy
+        return weight if copy.narrow is None else copy.narrow
 
     def _copy(self, weight: torch.Tensor, context: Context, on_npu: bool) -> _Copy | None:
         narrows = not on_npu or weight.dtype not in (torch.float32, torch.bfloat16)

@@ -34,13 +34,40 @@ _linear_gradients = _define(
 )
 
 
-def linear(*arguments: Any) -> Tensor:
-    """The operator, also where PyTorch takes no registered derivative: torch.func and forward mode."""
-    transformed = not torch.compiler.is_compiling() and (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None, *rest: Any) -> Any:
+    """The operator, by whichever way suits what PyTorch is doing."""
+    if torch.compiler.is_compiling():
+        return _linear(x, weight, bias, dtype, *rest)
+    # These two take no registered derivative.
+    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+        return _Transformable.apply(x, weight, bias, dtype, *rest)
+    if _needs_dispatcher(x, weight):
+        return _linear(x, weight, bias, dtype, *rest)
+    run = _Direct.apply if torch.is_grad_enabled() else _products.linear
+    return run(x, weight, bias, _result_type(x, dtype), *rest)
+
+
+def _needs_dispatcher(*tensors: Tensor) -> bool:
+    """A trip through it takes longer than a small product, and matters only to tracers and unusual tensors."""
+    if (
+        torch._C._len_torch_dispatch_stack()
+        or torch.overrides.has_torch_function(tensors)
+        or torch._C._is_tracing()
+    ):
+        return True
+    return not all(
+        type(each) in (Tensor, torch.nn.Parameter)
+        and each.is_cpu
+        and torch._C._has_storage(each)
+        and not each.is_neg()
+        for each in tensors
     )
-    y: Tensor = (_Transformable.apply if transformed else _linear)(*arguments)
-    return y
+
+
+def _result_type(x: Tensor, dtype: torch.dtype | None) -> torch.dtype | None:
+    """Only this follows autocast. The product rounds its own inputs, so casting them would be wasted."""
+    follows = dtype is None and torch.is_autocast_enabled("cpu") and x.dtype != torch.float64
+    return torch.get_autocast_dtype("cpu") if follows else dtype
 
 
 def _linear_shape(
@@ -58,9 +85,7 @@ def _gradient_shapes(
 def _under_autocast(
     x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None, *rest: object
 ) -> Any:
-    """Only the result's type follows. The product rounds its own inputs, so casting them would be wasted."""
-    if dtype is None and x.dtype != torch.float64:
-        dtype = torch.get_autocast_dtype("cpu")
+    dtype = _result_type(x, dtype)
     with torch.autocast("cpu", enabled=False):
         return _linear(x, weight, bias, dtype, *rest)
 
@@ -90,7 +115,8 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, weight = ctx.saved_tensors
     dx = dw = None
     if needs_dw and not torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
-        dx, dw = _linear_gradients(dy, x, weight, needs_dx, ctx.route, ctx.layer)
+        both = _linear_gradients if _needs_dispatcher(dy, x, weight) else _products.linear_gradients
+        dx, dw = both(dy, x, weight, needs_dx, ctx.route, ctx.layer)
     else:  # these can be differentiated in turn
         if needs_dx:
             dx = linear(dy, weight.T, None, ctx.x_dtype, ctx.frozen, ctx.route, ctx.layer, "dX")
@@ -98,6 +124,16 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
             dw = linear(rows(dy).T, rows(x).T, None, ctx.weight_dtype, False, ctx.route, ctx.layer, "dW")
     db = rows(dy).sum(0, dtype=torch.float32) if needs_db else None
     return dx if needs_dx else None, dw, db, *[None] * 5
+
+
+class _Direct(torch.autograd.Function):
+    backward = staticmethod(_backward)
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        y = _products.linear(*arguments)
+        _save(ctx, arguments, y)
+        return y
 
 
 class _Transformable(torch.autograd.Function):

@@ -19,6 +19,8 @@ observers: dict[int, list[Observer]] = {}  # by layer
 
 
 def rows(tensor: Tensor) -> Tensor:
+    if tensor.ndim == 2:
+        return tensor
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])  # -1 fails if there are no elements
 
 
@@ -53,13 +55,14 @@ def linear(
 ) -> Tensor:
     runtime = find_runtime(route)
     context = runtime.context()
-    y = x.new_empty((*x.shape[:-1], weight.shape[0]), dtype=_written_as(dtype or x.dtype))
+    dtype = dtype or x.dtype
+    y = torch.empty(*x.shape[:-1], weight.shape[0], dtype=_written_as(dtype), device="cpu")
     a, b = rows(x), weight.T
     _show(layer, role, a, b)
     context._native.gemm(
         _input(a), _input(runtime.copies.operand(b, frozen, context)), _destination(rows(y), bias)
     )
-    return y.to(dtype or x.dtype)
+    return y if y.dtype == dtype else y.to(dtype)
 
 
 def linear_gradients(
