@@ -47,7 +47,7 @@ class Context:
 
     backend: "cpu", "exact", "sim", "xrt" or "auto"; by default cpu, or auto if there is a manifest.
     manifest: a file or its folder, whose designs replace `design`. `family` chooses among them.
-    threads: 0 follows OpenMP.
+    threads: 0 is OMP_NUM_THREADS, or else one for each physical core.
     cpu_target: one of cpu_targets(); by default the best.
     npu_share: the share of the columns, 0 to 1 or "auto", for exact, sim or xrt; cpu computes the rest.
     """

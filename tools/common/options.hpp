@@ -49,7 +49,7 @@ inline void declare(CLI::App& app, DesignFlags& design) {
 
 inline void declare_cpu(CLI::App& app, ContextFlags& context) {
   add_option(app, "--threads", context.threads,
-             "CPU threads; by default OMP_NUM_THREADS, or one for each core")
+             "CPU threads; by default OMP_NUM_THREADS, or one for each physical core")
       ->type_name("N")
       ->group("Backend");
   add_option(app, "--cpu-target", context.cpu_target,
