@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 TEXT = Path(__file__).parents[1] / "examples/gpt2/lighthouse.txt"
 
@@ -80,7 +81,7 @@ def serve_pytorch_steps(race: Race, name: str, pipe: Connection) -> None:
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(race.threads)
     frozen_in_bf16 = race.lora_rank and name != F32 and has_bf16()
-    model: torch.nn.Module = transformers.AutoModelForCausalLM.from_pretrained(  # it loads with dropout off
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(  # it loads with dropout off
         race.model, dtype=torch.bfloat16 if frozen_in_bf16 else torch.float32
     )
     if race.lora_rank:

@@ -40,7 +40,8 @@ class Forward:
             raise TypeError(f"the layer's input holds {x.dtype}: convert it to a floating-point type")
         # Blocks that are compiled one by one can share a graph only if it names no layer.
         name = 0 if torch.compiler.is_compiling() and not observers else id(self)
-        return linear(x, weight, layer.bias, None, frozen, self.runtime.route, name, "forward")
+        y: Tensor = linear(x, weight, layer.bias, None, frozen, self.runtime.route, name, "forward")
+        return y
 
     def _nested(self, x: Any) -> Tensor:
         if x.layout != torch.jagged:

@@ -13,7 +13,7 @@ from torch import Tensor
 from . import _products
 from ._products import rows
 
-_library = torch.library.Library("xdna_gemm", "DEF")  # type: ignore[no-untyped-call]
+_library = torch.library.Library("xdna_gemm", "DEF")
 
 
 def _define(schema: str, on_cpu: Any) -> Any:
@@ -48,7 +48,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | 
 
 
 def _needs_dispatcher(*tensors: Tensor) -> bool:
-    """A trip through it takes longer than a small product, and matters only to tracers and unusual tensors."""
+    """It takes longer than a small product, and matters only to tracers and unusual tensors."""
     if (
         torch._C._len_torch_dispatch_stack()
         or torch.overrides.has_torch_function(tensors)
@@ -151,7 +151,7 @@ class _Transformable(torch.autograd.Function):
         ctx.save_for_forward(*inputs[:2])
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+    def jvp(ctx: Any, *tangents: Any) -> Any:
         x, weight = ctx.saved_tensors
         dx, dw, db = tangents[:3]
         where = ctx.route, ctx.layer, "forward"
@@ -163,5 +163,5 @@ class _Transformable(torch.autograd.Function):
 torch.library.register_fake(_linear, _linear_shape, lib=_library)
 torch.library.register_fake(_linear_gradients, _gradient_shapes, lib=_library)
 torch.library.register_autograd(_linear, _backward, setup_context=_save, lib=_library)
-torch.library.register_vmap(_linear, _under_vmap, lib=_library)  # type: ignore[no-untyped-call]
-_library.impl("linear", _under_autocast, "AutocastCPU")  # type: ignore[no-untyped-call]
+torch.library.register_vmap(_linear, _under_vmap, lib=_library)
+_library.impl("linear", _under_autocast, "AutocastCPU")
