@@ -112,10 +112,12 @@ test-neon:
 	env ctest --preset neon --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	env ctest --preset neon-without-bf16 --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
+# Threads that spin take many times as long if the sanitizers are running beside them.
 test-peers: python-module
 	env cmake --build $(BUILD_DIR) --target model-pass
 	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) XDNA_GEMM_GPT2="$(XDNA_GEMM_GPT2)" \
-	  XDNA_GEMM_SMOLLM="$(XDNA_GEMM_SMOLLM)" "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
+	  XDNA_GEMM_SMOLLM="$(XDNA_GEMM_SMOLLM)" OMP_WAIT_POLICY=passive \
+	  "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
 
 test-compiler: build $(COMPILER)
 	env cmake --build $(BUILD_DIR) --target check-stream

@@ -50,7 +50,7 @@ class _PyTorchFlops(TorchDispatchMode):
     """PyTorch's own formulas. Its attention for the CPU has none, so it borrows that of the one for GPUs."""
 
     def __init__(self, report: Report) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._report = report
         aten, known = torch.ops.aten, flop_counter.flop_registry
         self._formulas = known | {
