@@ -148,12 +148,9 @@ void prepare(Workspace& space, const ScratchLayout& layout, const Blocking& bloc
   for (Index piece = 0; piece < pieces; ++piece)
     space.piece_stages[piece].store(0, std::memory_order_relaxed);
   space.tasks_done.store(0, std::memory_order_relaxed);
-  while (std::ssize(space.threads) < blocking.threads) space.threads.emplace_back();
-  for (int thread = 0; thread < blocking.threads; ++thread) {
-    space.threads[thread].slice.reserve<Word>(layout.slice_words());
-    space.threads[thread].sums.reserve<float>(layout.own_sums_words());
+  space.reserve_threads(blocking.threads, layout.slice_words(), layout.own_sums_words());
+  for (int thread = 0; thread < blocking.threads; ++thread)
     space.threads[thread].tasks_taken.store(0, std::memory_order_relaxed);
-  }
 }
 
 }  // namespace

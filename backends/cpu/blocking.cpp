@@ -105,11 +105,15 @@ void choose_pieces(Blocking& blocking, Index grain) {
 
 }  // namespace
 
-Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, bool b_is_packed) {
-  Blocking blocking;
+int useful_threads(Shape shape, int threads) {
   const double macs = static_cast<double>(shape.k) *
                       static_cast<double>(shape.m * shape.n + pack_cost_macs * (shape.m + shape.n));
-  blocking.threads = static_cast<int>(std::clamp<double>(macs / min_macs_per_thread, 1, threads));
+  return static_cast<int>(std::clamp<double>(macs / min_macs_per_thread, 1, threads));
+}
+
+Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, bool b_is_packed) {
+  Blocking blocking;
+  blocking.threads = useful_threads(shape, threads);
   blocking.team = blocking.threads == 1 ? 1 : threads;
   blocking.streams_a = shape.m > shape.n && !b_is_packed;
   blocking.has_few_rows = b_is_packed && shape.m <= few_rows;

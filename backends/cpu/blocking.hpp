@@ -42,6 +42,9 @@ struct Blocking {
   Index units() const { return slices * resident_parts; }
 };
 
+// Of `threads`, as many as the product has work for.
+int useful_threads(Shape shape, int threads);
+
 // `b_is_packed` says that B is a PackedMatrix, which is always the streamed operand.
 Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, bool b_is_packed);
 

@@ -2,23 +2,26 @@
 
 #include "backends/cpu/blocked_product.hpp"
 #include "backends/cpu/packed_panels.hpp"
+#include "backends/cpu/thin_product.hpp"
 #include "src/runtime/pool.hpp"
 
 namespace xdna_gemm::cpu {
 namespace {
 
 // A vector of sums runs along a row of C, so short rows would leave most of its lanes idle.
-bool is_thin(const OutputView& c, Index k, Index lanes) {
-  return c.cols() <= lanes / 2 && c.rows() >= 2 * lanes && k >= 4 * lanes;
+bool has_short_rows(const OutputView& c, Index k, const Kernels& kernels) {
+  const Index lanes = kernels.geometry.lanes;
+  const bool is_narrow = c.cols() <= lanes / 2 || suits_thin({c.cols(), k, c.rows()}, kernels);
+  return is_narrow && c.rows() >= 2 * lanes && k >= 4 * lanes;
 }
 
 // The kernels write C by rows. C^T = B^T A^T has the same terms in the same order, so the same bits.
-detail::Product oriented(detail::Product product, Index lanes) {
+detail::Product oriented(detail::Product product, const Kernels& kernels) {
   Output& output = product.output;
   const Index k = product.shape().k;
   const bool column_major = output.c.row_stride() == 1 && output.c.col_stride() != 1 && output.c.rows() > 1;
-  const bool turns =
-      is_thin(output.c, k, lanes) || (column_major && !is_thin(output.c.transposed(), k, lanes));
+  const bool turns = has_short_rows(output.c, k, kernels) ||
+                     (column_major && !has_short_rows(output.c.transposed(), k, kernels));
   if (!turns || product.packed_b != nullptr || !output.epilogue.bias.empty()) return product;
   output.c = output.c.transposed();
   output.epilogue.pre_activation = output.epilogue.pre_activation.transposed();
@@ -33,9 +36,13 @@ class CpuEngine final : public detail::Engine {
   void multiply(const detail::Product& given) override {
     const detail::Charge charge(tally_.computing);
     tally_.count(given.shape());
-    const detail::Product product = oriented(given, toolkit_.kernels.geometry.lanes);
-    const Blocking blocking = choose_blocking(product.shape(), toolkit_.kernels.geometry,
-                                              usable_threads(settings.threads), product.packed_b != nullptr);
+    const detail::Product product = oriented(given, toolkit_.kernels);
+    const int threads = usable_threads(settings.threads);
+    const bool b_is_packed = product.packed_b != nullptr;
+    if (!b_is_packed && suits_thin(product.shape(), toolkit_.kernels))
+      return run_thin(product, threads, toolkit_, *workspaces_.borrow());
+    const Blocking blocking =
+        choose_blocking(product.shape(), toolkit_.kernels.geometry, threads, b_is_packed);
     run_blocked(product, blocking, toolkit_, *workspaces_.borrow());
   }
 

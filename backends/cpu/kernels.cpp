@@ -40,17 +40,46 @@ void pack_b(InputView b, Word* panels, Index panel_words) {
                               panel_words);
 }
 
+template <class Encoding>
+void multiply_thin(const cpu::ThinStep& step) {
+  constexpr Index group_rows = std::min<Index>(lanes, has_32_registers ? 8 : 4);  // beside a whole square
+  const auto multiply = [a = step.a, panel_words = step.panel_words, rows = step.rows, all_sums = step.sums,
+                         stride = step.sums_stride](Index col, Index word, const Words* square) HWY_ATTR {
+    for (Index row = 0; row < rows; row += group_rows) {
+      const Word* const from_a = a + row / lanes * panel_words + word * lanes + row % lanes;
+      float* const stored = all_sums + row * stride + col;
+      Floats sums[group_rows];
+      XDNA_GEMM_UNROLL
+      for (Index r = 0; r < group_rows; ++r) sums[r] = hn::Load(floats_tag, stored + r * stride);
+      XDNA_GEMM_UNROLL
+      for (Index i = 0; i < lanes; ++i) {
+        XDNA_GEMM_UNROLL
+        for (Index r = 0; r < group_rows; ++r) {
+          const Floats factor = splat(hwy::BitCastScalar<float>(from_a[i * lanes + r]));
+          sums[r] = pinned(F32Multiplier::add_product(factor, square[i], sums[r]), factor, square[i]);
+        }
+      }
+      XDNA_GEMM_UNROLL
+      for (Index r = 0; r < group_rows; ++r) hn::Store(sums[r], floats_tag, stored + r * stride);
+    }
+  };
+  convert<Encoding, Along::lines>(step.b.transposed(), step.b.cols(), step.b.rows(), multiply);
+}
+
 // For an encoding that the multiplier reads as it is stored.
 template <class Encoding, class Multiplier>
 cpu::Kernels direct_kernels() {
-  return {.geometry = geometry<Encoding>,
-          .pack_a = pack_a<Encoding>,
-          .pack_b = pack_b<Encoding>,
-          .multiply = multiply_strip<Multiplier, WalkPrefetcher<Multiplier>>,
-          .stored_geometry = geometry<Encoding>,
-          .pack_stored = pack_b<Encoding>,
-          .multiply_stored = multiply_strip<Multiplier, SlicePrefetcher>,
-          .widen = nullptr};
+  cpu::Kernels kernels{
+      .geometry = geometry<Encoding>,
+      .pack_a = pack_a<Encoding>,
+      .pack_b = pack_b<Encoding>,
+      .multiply = multiply_strip<Multiplier, WalkPrefetcher<Multiplier>>,
+      .stored_geometry = geometry<Encoding>,
+      .pack_stored = pack_b<Encoding>,
+      .multiply_stored = multiply_strip<Multiplier, SlicePrefetcher>,
+  };
+  if constexpr (Encoding::depth_per_word == 1) kernels.multiply_thin = multiply_thin<Encoding>;
+  return kernels;
 }
 
 #if XDNA_GEMM_MULTIPLIES_PAIRS
@@ -78,7 +107,9 @@ cpu::Kernels bf16_kernels() {
 }  // namespace
 
 cpu::Kernels make_kernels(Format format) {
-  return format == Format::f32 ? direct_kernels<PlainF32, F32Multiplier>() : bf16_kernels();
+  cpu::Kernels kernels = format == Format::f32 ? direct_kernels<PlainF32, F32Multiplier>() : bf16_kernels();
+  if (format == Format::bfp16) kernels.multiply_thin = nullptr;  // it is quantised once it is packed
+  return kernels;
 }
 
 }  // namespace xdna_gemm::HWY_NAMESPACE

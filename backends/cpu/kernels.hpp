@@ -62,6 +62,17 @@ struct Strip {
   Address next_b_step;
 };
 
+// A few rows of A times a B that is converted in registers, and never stored. The sums take their terms as a
+// strip's do.
+struct ThinStep {
+  const Word* a;  // packed as the panels of a B, so that a vector runs over its rows
+  Index panel_words;
+  Index rows;
+  InputView b;
+  float* sums;  // added to; row-major, with room for whole panels both ways
+  Index sums_stride;
+};
+
 using PackA = void (*)(InputView a, Word* tiles, Index tile_words);
 using PackB = void (*)(InputView b, Word* panels, Index panel_words);
 using Multiply = void (*)(const Strip& strip);
@@ -78,6 +89,8 @@ struct Kernels {
   PackB pack_stored;
   Multiply multiply_stored;
   void (*widen)(const Word* pairs, Index pair_words, Word* panel);  // one panel; null if nothing is to widen
+
+  void (*multiply_thin)(const ThinStep& step);  // null for pairs, which cost little to pack
 };
 
 Kernels kernels_for(CpuTarget target, Format format);

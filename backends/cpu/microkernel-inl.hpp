@@ -107,8 +107,8 @@ struct RegisterBlock {
     XDNA_GEMM_UNROLL
     for (Index p = 0; p < panels; ++p) {
       from_b[p] = Multiplier::load_b(b + p * panel_words, word);
-      // From the L2 cache, eight lines ahead. It gains 5% on Intel's cores, and nothing with Zen 4's pairs.
-      if (Multiplier::b_depth_per_word == 1 && word * lanes % chunk_words == 0)
+      // From the L2 cache, eight lines ahead. It gains 5% on Intel's cores, and nothing on Zen.
+      if (lanes == 16 && Multiplier::b_depth_per_word == 1)
         __builtin_prefetch(b + p * panel_words + word * lanes + 8 * chunk_words);
     }
     XDNA_GEMM_UNROLL
@@ -162,6 +162,7 @@ class WalkPrefetcher {
   template <Index rows, Index panels>
   HWY_INLINE void add_chunks(RegisterBlock<Multiplier, rows, panels>& block, Index chunks, const Strip& strip,
                              const float* c) {
+    if (chunks == 0) return;
     LineWalk walk = walk_;  // in registers
     for (Index chunk = 0; chunk < chunks; ++chunk) {
       if (HWY_UNLIKELY(c != nullptr && chunk < rows / c_rows_per_chunk)) {
@@ -170,8 +171,10 @@ class WalkPrefetcher {
           prefetch_floats<panels * lanes>(c + (c_rows_per_chunk * chunk + row) * strip.out.row_stride);
       }
       for (Index word = 0; word < chunk_words; word += turn_words) {
-        for (Index i = std::min(lines_per_turn_, walk.lines()); i > 0; --i) prefetch_to_l2(walk.take());
-        if (HWY_UNLIKELY(walk.lines() == 0)) walk = requests_.take_walk();
+        if (HWY_UNLIKELY(walk.lines() > 0)) {  // in most turns all has been requested
+          for (Index i = std::min(lines_per_turn_, walk.lines()); i > 0; --i) prefetch_to_l2(walk.take());
+          if (walk.lines() == 0) walk = requests_.take_walk();
+        }
         // A resident tile comes from the L3 cache, too slowly for the first block that reads it.
         const Address ahead = reinterpret_cast<Address>(block.a) +
                               (2 * tile_rows * chunk_words + word * (tile_rows - 1)) * sizeof(Word);
@@ -187,10 +190,10 @@ class WalkPrefetcher {
   }
 
  private:
-  // Intel's cores multiply whole vectors of f32 so fast that the instructions between turns count.
-  static constexpr bool is_hurried = lanes == 16 && Multiplier::a_depth_per_word == 1;
+  // A word of f32 takes so little time that the instructions between turns count.
+  static constexpr bool is_hurried = Multiplier::a_depth_per_word == 1;
   static constexpr Index turn_words = is_hurried ? 8 : 4;
-  static constexpr Index c_rows_per_chunk = is_hurried ? 1 : 2;
+  static constexpr Index c_rows_per_chunk = is_hurried && lanes == 16 ? 1 : 2;
   static constexpr Index max_lines_per_turn = 5 * turn_words / 4;
 
   cpu::Requests& requests_;

@@ -28,6 +28,14 @@ struct Workspace {
   std::vector<std::atomic<int>> piece_stages;
   alignas(cache_line_bytes) std::atomic<int> tasks_done = 0;
 
+  void reserve_threads(int count, Index slice_words, Index sums_words) {
+    while (std::ssize(threads) < count) threads.emplace_back();
+    for (int thread = 0; thread < count; ++thread) {
+      threads[thread].slice.reserve<float>(slice_words);
+      threads[thread].sums.reserve<float>(sums_words);
+    }
+  }
+
   std::size_t bytes() const {
     std::size_t total = resident.bytes() + span_sums.bytes();
     for (const ThreadSpace& thread : threads) total += thread.slice.bytes() + thread.sums.bytes();

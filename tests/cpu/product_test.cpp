@@ -93,6 +93,41 @@ TEST_CASE("bf16 inputs and a packed B give the bits of their f32 originals") {
   }
 }
 
+TEST_CASE("a few rows or columns have the bits that they have in a larger product") {
+  Random random(9);
+  for (int trial = 0; trial < 24; ++trial) {
+    const Shape shape{24, uniform(random, 1, trial % 4 == 0 ? 2100 : 90), uniform(random, 32, 1100)};
+    const Index few = trial % 8 + 1;
+    Matrix<float> a = gaussian(random, shape.m, shape.k);
+    Matrix<float> b = gaussian(random, shape.k, shape.n);
+    for (Index k = 0; k < shape.k; ++k) {  // this sum underflows to -0
+      a(0, k) = -0x1p-100F;
+      b(k, 0) = 0x1p-100F;
+    }
+    Matrix<float> b_transposed(shape.n, shape.k);
+    for (Index k = 0; k < shape.k; ++k) {
+      for (Index col = 0; col < shape.n; ++col) b_transposed(col, k) = b(k, col);
+    }
+    const MatrixView<const float> rows = MatrixView<const float>(a).block(0, 0, few, shape.k);
+    for (const CpuTarget target : runnable_targets()) {
+      const Context context({.design = {.format = trial % 3 == 0 ? Format::f32 : Format::bf16},
+                             .threads = trial % 5 + 1,
+                             .cpu_target = std::string(target.name())});
+      Matrix<float> whole(shape.m, shape.n);
+      context.gemm(a, b, whole);
+      const MatrixView<const float> expected = MatrixView<const float>(whole).block(0, 0, few, shape.n);
+      Matrix<float> wide(few, shape.n);
+      context.gemm(rows, b, wide);
+      Matrix<float> tall(shape.n, few);
+      context.gemm(b_transposed, rows.transposed(), tall);
+      INFO(few, " rows of ", to_string(shape), " on ", target.name());
+      CHECK(count_differences(wide, expected) == 0);
+      CHECK(count_differences(tall.transposed(), expected) == 0);
+      CHECK(std::signbit(wide(0, 0)) == std::signbit(whole(0, 0)));
+    }
+  }
+}
+
 TEST_CASE("products that need several blocks and spans and sweeps are exact on small integers") {
   Random random(3);
   const Shape shapes[] = {{1700, 20, 1801}, {1801, 20, 1700}, {50, 60001, 70}, {70, 60001, 17},
