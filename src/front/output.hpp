@@ -19,10 +19,12 @@ class OutputView : public InputView {
     return {static_cast<T*>(const_cast<void*>(data())), rows(), cols(), row_stride(), col_stride()};
   }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a part of an output is an output
   OutputView transposed() const { return OutputView(InputView::transposed()); }
   OutputView block(Index row, Index col, Index height, Index width) const {
     return OutputView(InputView::block(row, col, height, width));
   }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   explicit OutputView(InputView view) : InputView(view) {}

@@ -18,9 +18,10 @@ class Parameters::Carver {
                                                 : llama_block(fmt::format("model.layers.{}.", layer)));
     }
     whole_.final_norm = norm(config_.is_gpt2() ? "ln_f" : "model.norm", config_.channels);
-    const Weight head = config_.ties_head ? whole_.token_embedding
-                                          : table("lm_head", config_.vocabulary, config_.padded_vocabulary());
-    whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), "lm_head", head});
+    const Weight output = config_.ties_head
+                              ? whole_.token_embedding
+                              : table("lm_head", config_.vocabulary, config_.padded_vocabulary());
+    whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), "lm_head", output});
   }
 
  private:

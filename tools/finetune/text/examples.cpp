@@ -14,7 +14,9 @@ constexpr int ignored_label = -100;  // as in PyTorch
 
 // Tables and Arrow give every record every field, and leave those that it lacks empty or null.
 bool has(const json& fields, const char* name) {
-  return fields.contains(name) && !fields[name].empty() && fields[name] != "";
+  if (!fields.contains(name)) return false;
+  return fields[name].is_string() ? !fields[name].get_ref<const std::string&>().empty()
+                                  : !fields[name].empty();
 }
 
 class ExampleReader {

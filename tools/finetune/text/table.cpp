@@ -127,8 +127,7 @@ std::size_t TableHeader::require(std::string_view column) const {
 void TableHeader::refuse(std::string_view how_many, std::string_view column) const {
   fail(ErrorCode::bad_file,
        "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, name two of them "
-       "prompt and "
-       "completion, or read the file as it is, with --data-format text",
+       "prompt and completion, or read the file as it is, with --data-format text",
        file_.string(), how_many, column, fmt::format("'{}'", fmt::join(names_, "', '")));
 }
 

@@ -58,8 +58,8 @@ std::string describe_values(const Parameters& parameters) {
 }
 
 std::string describe_data(const Dataset& data) {
-  const std::string tokens = fmt::format("{} tokens with the fingerprint {}", data.tokens.size(),
-                                         fingerprint_of_tokens(data.tokens));
+  std::string tokens = fmt::format("{} tokens with the fingerprint {}", data.tokens.size(),
+                                   fingerprint_of_tokens(data.tokens));
   if (!data.has_examples()) return tokens;
   const std::string marks(data.scored.begin(), data.scored.end());
   return fmt::format("{} examples of {}{}{}", data.examples.size(), tokens, fingerprint(marks),
