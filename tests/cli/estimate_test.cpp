@@ -15,6 +15,7 @@ TEST_CASE_FIXTURE(Program, "estimate gives three times and says which are estima
   CHECK(report.at("shared_seconds") <= report.at("cpu_seconds"));
   CHECK(report.at("estimated").size() == 2);
   CHECK(holds(output("estimate . --batch 1 --context 8"), "estimated: the cost model for npu1"));
+  CHECK(holds(output("estimate . --batch 1 --context 8 --device npu2"), "--layer-format lm_head=bf16"));
   check_refused("estimate . --lora-rank 0", "--lora-rank");
   check_refused("estimate nowhere", "is not a file");
   check_refused("plan . --layers 3", "fixes the model's sizes");
