@@ -37,8 +37,7 @@ Backends BackendFlags::open(const Config& config) const {
 }
 
 Layout frozen_layout(const ModelText& model, const Backends& backends) {
-  std::vector<std::string> layers = Parameters::linear_names(model.config);
-  layers.pop_back();  // the head is in no block
+  const std::vector<std::string> layers = Parameters::block_linear_names(model.config);
   const bool products_round = std::ranges::none_of(layers, [&](const std::string& layer) {
     return backends.of(layer).design().format == xdna_gemm::Format::f32;
   });

@@ -131,4 +131,10 @@ std::vector<std::string> Parameters::linear_names(const Config& config) {
   return names;
 }
 
+std::vector<std::string> Parameters::block_linear_names(const Config& config) {
+  std::vector<std::string> names = linear_names(config);
+  names.pop_back();
+  return names;
+}
+
 }  // namespace finetune

@@ -90,9 +90,10 @@ class Parameters {
   // All zeros.
   explicit Parameters(const Layout& layout);
 
-  // Neither allocates the values.
+  // None of these allocates the values.
   static Count count(const Layout& layout);
   static std::vector<std::string> linear_names(const Config& config);  // the head's is last
+  static std::vector<std::string> block_linear_names(const Config& config);
 
   const Layout& layout() const { return layout_; }
   const Config& config() const { return layout_.config; }

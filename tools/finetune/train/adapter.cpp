@@ -14,12 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-std::vector<std::string> adaptable_layers(const Config& config) {
-  std::vector<std::string> layers = Parameters::linear_names(config);
-  layers.pop_back();  // the head, which may be the embedding too
-  return layers;
-}
-
 // Such as q_proj, each once.
 std::vector<std::string> short_names(const std::vector<std::string>& layers) {
   std::vector<std::string> names;
@@ -59,7 +53,8 @@ Lora checked_lora(Lora lora, const Config& config) {
          max_lora_rank);
   if (!(lora.alpha > 0) || !std::isfinite(lora.scale()))
     fail(ErrorCode::invalid_argument, "--lora-alpha is {}, but must be finite and above 0", lora.alpha);
-  const std::vector<std::string> layers = adaptable_layers(config);
+  // Not the head, which may be the embedding too.
+  const std::vector<std::string> layers = Parameters::block_linear_names(config);
   if (lora.targets.empty() || lora.targets == std::vector<std::string>{all_linear_layers})
     lora.targets = short_names(layers);
   for (const std::string& target : lora.targets) {
@@ -90,7 +85,7 @@ Lora read_lora(const fs::path& folder, const Config& config) {
   const json alpha = file.fields().value("lora_alpha", json(8));
   if (!alpha.is_number() || alpha <= 0 || alpha > 1e9) file.refuse("lora_alpha", "a number above 0");
   Lora lora{file.size("r", 8, max_lora_rank), alpha.get<double>()};
-  for (const std::string& layer : adaptable_layers(config)) {
+  for (const std::string& layer : Parameters::block_linear_names(config)) {
     if (stored.has(fmt::format("base_model.model.{}.lora_A.weight", layer))) lora.targets.push_back(layer);
   }
   if (lora.targets.empty()) {
