@@ -63,7 +63,8 @@ ExitStatus execute(const EstimateCommand& command) {
     fmt::print("To train in bfp16, keep the output head in bf16: --layer-format lm_head=bf16.\n");
   } else if (options.design.device.support(Capability::bfp16_matmul) == Support::native) {
     fmt::print(
-        "This device is faster in --format bfp16, which trains as well with --layer-format lm_head=bf16.\n");
+        "By the cost model, --format bfp16 is faster on this device. Train in it with --layer-format "
+        "lm_head=bf16.\n");
   }
   return ExitStatus::done;
 }
