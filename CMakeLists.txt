@@ -12,11 +12,16 @@ set(XDNA_GEMM_SANITIZERS "" CACHE STRING "A list for -fsanitize=, such as addres
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
+# Plain utilities that the library and the programs share. They need only the public API, and are not installed.
+add_library(xdna_gemm_support INTERFACE)
+target_include_directories(xdna_gemm_support INTERFACE include support/include)
+target_link_libraries(xdna_gemm_support INTERFACE fmt::fmt)
+
 # The library's code, compiled once: the shared library exports its public part, and the tests see all of it.
 add_library(xdna_gemm_objects OBJECT)
 xdna_gemm_configure(xdna_gemm_objects)
-target_include_directories(xdna_gemm_objects PUBLIC include ${PROJECT_SOURCE_DIR})
-target_link_libraries(xdna_gemm_objects PUBLIC xdna_gemm_simd fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(xdna_gemm_objects PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(xdna_gemm_objects PUBLIC xdna_gemm_support xdna_gemm_simd nlohmann_json::nlohmann_json)
 target_link_libraries(xdna_gemm_objects PRIVATE $<IF:$<TARGET_EXISTS:mbedcrypto>,mbedcrypto,MbedTLS::mbedcrypto>)
 target_compile_definitions(xdna_gemm_objects PRIVATE XDNA_GEMM_VERSION="${PROJECT_VERSION}")
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp backends/*.cpp)

@@ -5,8 +5,8 @@
 #include "backends/staged/staged_engine.hpp"
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/base/fail.hpp"
 #include "src/front/engine.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::detail {
 namespace {

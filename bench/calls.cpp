@@ -7,7 +7,7 @@
 #include <memory>
 #include <random>
 
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::bench {

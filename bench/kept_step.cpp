@@ -1,8 +1,8 @@
 #include "bench/kept_step.hpp"
 
 #include "bench/race.hpp"
-#include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::bench {
 

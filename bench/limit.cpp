@@ -5,9 +5,9 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/microkernel-inl.hpp"
-#include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
 #include "src/simd/dispatch.hpp"
+#include "support/buffer.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {

@@ -8,7 +8,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(xdna_gemm_python NB_SUPPRESS_WARNINGS native.cpp)
 xdna_gemm_configure(xdna_gemm_python)
 target_link_libraries(xdna_gemm_python PRIVATE xdna_gemm)
-target_include_directories(xdna_gemm_python PRIVATE ${PROJECT_SOURCE_DIR})
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/xdna_gemm)
 set_target_properties(xdna_gemm_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -16,12 +16,11 @@
 #include <utility>
 #include <vector>
 
-#include "src/front/named_options.hpp"
-#include "src/manifest/place.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
 #include "xdna_gemm/manifest.hpp"
+#include "xdna_gemm/named_options.hpp"
 #include "xdna_gemm/plan.hpp"
 
 namespace nb = nanobind;

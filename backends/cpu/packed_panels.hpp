@@ -3,8 +3,8 @@
 
 #include "backends/cpu/packer.hpp"
 #include "src/front/engine.hpp"
-#include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::cpu {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/matrix.hpp"
 
 namespace xdna_gemm::cpu {

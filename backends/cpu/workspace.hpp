@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::cpu {
 

@@ -1,8 +1,8 @@
 // The NPU's arithmetic on a block of sums, vectorised: the bits of model_element.
 #pragma once
 
-#include "src/runtime/buffer.hpp"
 #include "src/simd/target.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 
 namespace xdna_gemm::exact {

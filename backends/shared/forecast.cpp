@@ -8,8 +8,8 @@
 #include "backends/shared/rates.hpp"
 #include "backends/staged/idle_driver.hpp"
 #include "backends/staged/staged_engine.hpp"
-#include "src/base/fail.hpp"
 #include "src/runtime/fork_guard.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -7,7 +7,7 @@
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/shared/rates.hpp"
 #include "backends/shared/split_weights.hpp"
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::shared {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/front/engine.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::shared {

@@ -8,7 +8,7 @@
 
 #include "backends/exact/accumulate.hpp"
 #include "backends/sim/flow.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/subtile.hpp"
 
 namespace xdna_gemm::sim {

@@ -1,8 +1,8 @@
 // A placement is trusted for other shapes only if, under it, its own stream computes the product. The
 // simulator's first pass says which words meet in each core, which shows that for all inputs.
 #include "backends/sim/interpreter.hpp"
-#include "src/base/fail.hpp"
 #include "src/stream/read_placement.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace sim {

@@ -2,8 +2,8 @@
 
 #include "backends/sim/datapath.hpp"
 #include "backends/sim/interpreter.hpp"
-#include "src/base/fail.hpp"
 #include "src/runtime/threads.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/staged/compiled_placement.hpp"
 #include "backends/staged/known_answer.hpp"
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/stream.hpp"
 
 namespace xdna_gemm::staged {

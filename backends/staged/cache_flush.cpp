@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::staged {
 

@@ -1,7 +1,7 @@
 #include "backends/staged/compiled_placement.hpp"
 
-#include "src/base/fail.hpp"
 #include "src/manifest/xclbins.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/stream.hpp"
 
 namespace xdna_gemm {

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "backends/staged/cache_flush.hpp"
-#include "src/runtime/buffer.hpp"
 #include "src/runtime/team.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::staged {
 

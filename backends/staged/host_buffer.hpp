@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/staged/driver.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 
 namespace xdna_gemm::staged {
 

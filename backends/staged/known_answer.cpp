@@ -4,7 +4,7 @@
 #include <limits>
 #include <random>
 
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 
 namespace xdna_gemm::staged {
 namespace {

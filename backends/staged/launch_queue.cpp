@@ -1,7 +1,7 @@
 #include "backends/staged/launch_queue.hpp"
 
 #include "backends/staged/canary.hpp"
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::staged {
 

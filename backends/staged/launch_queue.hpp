@@ -10,7 +10,7 @@
 #include "backends/staged/buffer_pool.hpp"
 #include "backends/staged/host.hpp"
 #include "src/front/engine.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 #include "xdna_gemm/plan.hpp"
 
 namespace xdna_gemm::staged {

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <utility>
 
-#include "src/base/fail.hpp"
 #include "src/front/operands.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::staged {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/base/fail.hpp"
 #include "src/simd/target.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"
 

@@ -1,5 +1,5 @@
 #include "backends/xrt/driver.hpp"
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::npu {
 

@@ -17,7 +17,7 @@
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/process_bound.hpp"
 #include "backends/xrt/system.hpp"
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 // XRT exports its reader of xrt.ini, but installs no header for it.
 namespace xrt_core::config::detail {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::npu {
 

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::npu {
 namespace {

@@ -136,6 +136,12 @@ XDNA_GEMM_API ModelShape read_model_config(const std::filesystem::path& path);
 // Reads a manifest, built or not, from a file or from a folder's manifest.json. It opens no artefact.
 XDNA_GEMM_API Manifest read_manifest(const std::filesystem::path& path);
 
+// The file that a path names: the path itself, or the manifest.json in it if it is a folder.
+XDNA_GEMM_API std::filesystem::path manifest_file(const std::filesystem::path& path);
+
+// The same for a new manifest. Anything that does not end in .json is the bundle's folder, which this makes.
+XDNA_GEMM_API std::filesystem::path prepare_manifest_file(const std::filesystem::path& path);
+
 // Both throw for a manifest that read_manifest would refuse. A folder means its manifest.json.
 XDNA_GEMM_API std::string to_json(const Manifest& manifest);
 XDNA_GEMM_API void write_manifest(const std::filesystem::path& path, const Manifest& manifest);

@@ -1,7 +1,7 @@
 // Each arithmetic's name, evidence and error bound.
 
-#include "src/base/fail.hpp"
 #include "src/base/names.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 
 namespace xdna_gemm {

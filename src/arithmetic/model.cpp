@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 
 namespace xdna_gemm {

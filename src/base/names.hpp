@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/matrix.hpp"
 
 namespace xdna_gemm {

@@ -6,10 +6,10 @@
 #include <new>
 #include <span>
 
-#include "src/base/fail.hpp"
-#include "src/base/number.hpp"
-#include "src/front/named_options.hpp"
+#include "support/fail.hpp"
+#include "support/number.hpp"
 #include "xdna_gemm/context.hpp"
+#include "xdna_gemm/named_options.hpp"
 #include "xdna_gemm/xdna_gemm.h"
 
 struct xdna_gemm_context {

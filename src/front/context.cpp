@@ -3,12 +3,12 @@
 #include <array>
 #include <utility>
 
-#include "src/base/fail.hpp"
 #include "src/base/names.hpp"
 #include "src/front/engine.hpp"
 #include "src/front/operands.hpp"
 #include "src/runtime/fork_guard.hpp"
 #include "src/runtime/team.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -1,8 +1,8 @@
 #include "src/front/settings.hpp"
 
-#include "src/base/fail.hpp"
-#include "src/base/number.hpp"
 #include "src/runtime/threads.hpp"
+#include "support/fail.hpp"
+#include "support/number.hpp"
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::detail {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace xdna_gemm::io {

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
-#include "src/base/fail.hpp"
 #include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

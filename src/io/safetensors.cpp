@@ -8,9 +8,9 @@
 #include <tuple>
 #include <utility>
 
-#include "src/base/fail.hpp"
 #include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/manifest.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

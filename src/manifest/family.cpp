@@ -6,8 +6,8 @@
 #include <ranges>
 #include <tuple>
 
-#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/cost.hpp"
 
 namespace xdna_gemm {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "src/io/parse_json.hpp"
+#include "support/parse_json.hpp"
 
 namespace xdna_gemm {
 

@@ -3,9 +3,9 @@
 
 #include "src/manifest/check.hpp"
 #include "src/manifest/json_field.hpp"
-#include "src/manifest/place.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/file.hpp"
+#include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -160,7 +160,7 @@ Manifest read_root(const JsonField& root) {
 }  // namespace
 
 Manifest read_manifest(const std::filesystem::path& path) {
-  const std::filesystem::path file = file_or_in_folder(path);
+  const std::filesystem::path file = manifest_file(path);
   const std::string text = read_file(file, max_json_file_bytes);
   Manifest manifest = io::blame_file(file, [&] { return read_root(JsonField::parse(text)); });
   // Artefacts are opened later, perhaps from another working folder.

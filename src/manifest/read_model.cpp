@@ -1,7 +1,6 @@
 // The sizes of a model's weights, from its config.json.
-#include "src/io/config_file.hpp"
 #include "src/manifest/json_field.hpp"
-#include "src/manifest/place.hpp"
+#include "support/config_file.hpp"
 #include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm {
@@ -10,7 +9,8 @@ namespace {
 constexpr std::string_view other_model_advice = "list the model's shapes instead";
 
 ConfigFile open_config(const std::filesystem::path& path) {
-  return {file_or_in_folder(path, "config.json"), max_json_file_bytes};
+  std::error_code ignored;  // opening the file reports it
+  return {std::filesystem::is_directory(path, ignored) ? path / "config.json" : path, max_json_file_bytes};
 }
 
 ModelShape gated_decoder(const ConfigFile& file) {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "src/base/fail.hpp"
 #include "src/manifest/toolchain.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -1,12 +1,12 @@
 // From a Manifest to JSON, laid out to be read and compared by people.
 #include <fmt/ranges.h>
 
-#include "src/io/plan_json.hpp"
 #include "src/manifest/check.hpp"
 #include "src/manifest/json_field.hpp"
-#include "src/manifest/place.hpp"
+#include "support/plan_json.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/file.hpp"
+#include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -92,7 +92,7 @@ std::string to_json(const Manifest& manifest) {
 }
 
 void write_manifest(const std::filesystem::path& path, const Manifest& manifest) {
-  write_file(file_or_in_folder(path), to_json(manifest));
+  write_file(manifest_file(path), to_json(manifest));
 }
 
 }  // namespace xdna_gemm

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 

@@ -1,10 +1,10 @@
 #include "xdna_gemm/pack.hpp"
 
-#include "src/base/fail.hpp"
 #include "src/front/operands.hpp"
 #include "src/front/output.hpp"
 #include "src/pack/padded.hpp"
 #include "src/runtime/team.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 

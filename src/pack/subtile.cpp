@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

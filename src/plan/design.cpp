@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "src/base/fail.hpp"
 #include "src/base/names.hpp"
 #include "src/plan/geometry.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
 
 namespace xdna_gemm {

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <tuple>
 
-#include "src/base/fail.hpp"
 #include "src/plan/geometry.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "src/base/fail.hpp"
 #include "src/plan/descriptor_ids.hpp"
 #include "src/plan/geometry.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/subtile.hpp"
 

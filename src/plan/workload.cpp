@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "src/base/fail.hpp"
 #include "src/base/names.hpp"
 #include "src/plan/named_rows.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

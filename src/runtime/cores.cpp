@@ -7,7 +7,7 @@
 #include <fstream>
 #include <set>
 
-#include "src/runtime/cgroup.hpp"
+#include "support/cgroup.hpp"
 
 namespace xdna_gemm {
 

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
-#include "src/base/fail.hpp"
 #include "src/runtime/cores.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/shape.hpp"
 
 namespace xdna_gemm {

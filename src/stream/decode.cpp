@@ -1,6 +1,6 @@
 // Words to ops. The words are untrusted: every length is checked against what is left before it is used.
-#include "src/base/fail.hpp"
 #include "src/stream/layout.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/stream.hpp"
 
 namespace xdna_gemm {

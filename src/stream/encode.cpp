@@ -1,7 +1,7 @@
 // A launch's schedule, under a placement, as ops.
-#include "src/base/fail.hpp"
 #include "src/plan/descriptor_ids.hpp"
 #include "src/stream/cores.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
 #include "xdna_gemm/placement.hpp"
 #include "xdna_gemm/stream.hpp"

@@ -5,9 +5,9 @@
 #include <bitset>
 #include <utility>
 
-#include "src/base/fail.hpp"
 #include "src/base/names.hpp"
 #include "src/stream/task_ledger.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

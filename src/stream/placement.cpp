@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "src/base/fail.hpp"
 #include "src/plan/descriptor_ids.hpp"
 #include "src/plan/geometry.hpp"
 #include "src/stream/cores.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {

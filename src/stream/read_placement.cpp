@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
-#include "src/base/fail.hpp"
 #include "src/stream/cores.hpp"
 #include "src/stream/writes.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/lint.hpp"
 
 namespace xdna_gemm {

@@ -1,7 +1,7 @@
 #include "xdna_gemm/registers.hpp"
 
-#include "src/base/fail.hpp"
 #include "src/stream/bit_field.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
 
 namespace xdna_gemm {

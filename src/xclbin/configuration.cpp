@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/base/fail.hpp"
 #include "src/stream/bit_field.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::xclbin {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "src/base/fail.hpp"
 #include "src/xclbin/dataflow.hpp"
 #include "src/xclbin/kernel_readings.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::xclbin {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/gemm/plan_page.hpp"
+#include "gemm/plan_page.hpp"
 
 #include "tests/cli/program.hpp"
 #include "xdna_gemm/file.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "common/progress.hpp"
 #include "tests/cli/program.hpp"
-#include "tools/common/progress.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/npy.hpp"
 

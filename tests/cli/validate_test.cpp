@@ -1,11 +1,11 @@
-#include "tools/gemm/validate.hpp"
+#include "gemm/validate.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "gemm/validate_weights.hpp"
 #include "tests/cli/program.hpp"
-#include "tools/gemm/validate_weights.hpp"
 #include "xdna_gemm/bounds.hpp"
 #include "xdna_gemm/npy.hpp"
 

@@ -1,4 +1,4 @@
-#include "src/base/number.hpp"
+#include "support/number.hpp"
 
 #include <doctest/doctest.h>
 

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/context.hpp"
 

@@ -7,7 +7,7 @@
 #include <atomic>
 
 #include "backends/cpu/blocked_product.hpp"
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/workload.hpp"
 

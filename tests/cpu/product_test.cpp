@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "xdna_gemm/context.hpp"
 

@@ -21,7 +21,7 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   xdna_gemm_configure(xdna-fuzz)
   target_compile_options(xdna-fuzz PRIVATE -O1)
   target_compile_definitions(xdna-fuzz PRIVATE XDNA_GEMM_SOURCE_DIR="${root}" _GLIBCXX_ASSERTIONS)
-  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/include ${root}/tools/finetune)
-  target_link_libraries(xdna-fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json MbedTLS::mbedcrypto
+  target_include_directories(xdna-fuzz PRIVATE ${root} ${root}/tools ${root}/tools/finetune)
+  target_link_libraries(xdna-fuzz PRIVATE xdna_gemm_support nlohmann_json::nlohmann_json MbedTLS::mbedcrypto
     xdna_gemm_pcre2 xdna_gemm_utf8proc)
 endif()

@@ -3,7 +3,6 @@ xdna_gemm_add_tests(threads)
 add_executable(planted_race planted/race.cpp)
 xdna_gemm_configure(planted_race)
 set_target_properties(planted_race PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_include_directories(planted_race PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(planted_race PRIVATE OpenMP::OpenMP_CXX xdna_gemm_objects xdna_gemm_driver)
 
 if(XDNA_GEMM_SANITIZERS MATCHES thread)

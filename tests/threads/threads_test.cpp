@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 #include "tests/support/matrices.hpp"
 #include "tests/support/random_program.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -21,14 +21,16 @@ list(APPEND CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES ${libraries})  # in a run path, 
 add_library(xdna_gemm_on_test_xrt SHARED)
 xdna_gemm_configure(xdna_gemm_on_test_xrt)
 target_link_libraries(xdna_gemm_on_test_xrt PRIVATE xdna_gemm_objects xdna_gemm_test_driver)
-target_include_directories(xdna_gemm_on_test_xrt PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+target_include_directories(xdna_gemm_on_test_xrt PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(xdna_gemm_on_test_xrt PUBLIC xdna_gemm_support)
 target_link_options(xdna_gemm_on_test_xrt INTERFACE ${xdna_gemm_xrt_link_option})
 set_target_properties(xdna_gemm_on_test_xrt PROPERTIES
   OUTPUT_NAME xdna_gemm SOVERSION ${xdna_gemm_soversion} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(xrt_stand_in_panel OBJECT stand_in/panel.cpp)
 xdna_gemm_configure(xrt_stand_in_panel)
-target_include_directories(xrt_stand_in_panel PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+target_include_directories(xrt_stand_in_panel PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(xrt_stand_in_panel PRIVATE xdna_gemm_support)
 
 add_library(xrt_stand_in MODULE stand_in/driver.cpp stand_in/system_calls.cpp)
 xdna_gemm_configure(xrt_stand_in)

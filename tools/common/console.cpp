@@ -1,4 +1,4 @@
-#include "tools/common/console.hpp"
+#include "common/console.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
-#include "tools/common/context_flags.hpp"
+#include "common/context_flags.hpp"
 
 #include <fmt/format.h>
 
-#include "tools/common/console.hpp"
+#include "common/console.hpp"
 
 namespace xdna_gemm::cli {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "src/front/named_options.hpp"
+#include "xdna_gemm/named_options.hpp"
 
 namespace xdna_gemm::cli {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "src/base/number.hpp"
-#include "src/front/named_options.hpp"
+#include "support/number.hpp"
+#include "xdna_gemm/named_options.hpp"
 
 namespace xdna_gemm::cli {
 

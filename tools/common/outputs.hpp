@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "src/base/fail.hpp"
-#include "src/manifest/place.hpp"
+#include "support/fail.hpp"
+#include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm::cli {
 

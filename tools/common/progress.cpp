@@ -1,4 +1,4 @@
-#include "tools/common/progress.hpp"
+#include "common/progress.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <system_error>
 #include <utility>
 
-#include "tools/common/console.hpp"
+#include "common/console.hpp"
 
 namespace xdna_gemm::cli {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/matrix.hpp"
 
 namespace finetune {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <set>
 
-#include "tools/gemm/commands.hpp"
+#include "gemm/commands.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/lint.hpp"
 #include "xdna_gemm/manifest.hpp"

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "src/base/fail.hpp"
-#include "tools/common/context_flags.hpp"
+#include "common/context_flags.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/tune.hpp"
 #include "xdna_gemm/workload.hpp"
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "tools/gemm/commands.hpp"
+#include "gemm/commands.hpp"
 
 namespace xdna_gemm::cli {
 

@@ -1,10 +1,10 @@
 // xdna-gemm estimate: whether an NPU would speed up a model's training on this machine.
 #include <fmt/format.h>
 
-#include "src/io/plan_json.hpp"
-#include "tools/common/progress.hpp"
-#include "tools/gemm/commands.hpp"
-#include "tools/gemm/model_choice.hpp"
+#include "common/progress.hpp"
+#include "gemm/commands.hpp"
+#include "gemm/model_choice.hpp"
+#include "support/plan_json.hpp"
 #include "xdna_gemm/forecast.hpp"
 
 namespace xdna_gemm::cli {

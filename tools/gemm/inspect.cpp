@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/gemm/inspect_xclbin.hpp"
-#include "tools/gemm/streamed_json.hpp"
+#include "gemm/inspect_xclbin.hpp"
+#include "gemm/streamed_json.hpp"
 #include "xdna_gemm/lint.hpp"
 #include "xdna_gemm/xclbin.hpp"
 

@@ -1,4 +1,4 @@
-#include "tools/gemm/inspect_xclbin.hpp"
+#include "gemm/inspect_xclbin.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 // xdna-gemm inspect, of an xclbin: which GEMM it holds, if any.
 #pragma once
 
-#include "tools/gemm/commands.hpp"
+#include "gemm/commands.hpp"
 
 namespace xdna_gemm::cli {
 

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <memory>
 
-#include "tools/common/options.hpp"
-#include "tools/gemm/commands.hpp"
+#include "common/options.hpp"
+#include "gemm/commands.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
 

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "src/base/fail.hpp"
-#include "tools/common/outputs.hpp"
-#include "tools/gemm/commands.hpp"
-#include "tools/gemm/model_choice.hpp"
-#include "tools/gemm/tuning.hpp"
+#include "common/outputs.hpp"
+#include "gemm/commands.hpp"
+#include "gemm/model_choice.hpp"
+#include "gemm/tuning.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm::cli {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/npy.hpp"
 
 namespace xdna_gemm::cli {

@@ -8,13 +8,13 @@
 #include <utility>
 #include <vector>
 
-#include "src/base/fail.hpp"
-#include "tools/common/outputs.hpp"
-#include "tools/gemm/commands.hpp"
-#include "tools/gemm/model_choice.hpp"
-#include "tools/gemm/plan_page.hpp"
-#include "tools/gemm/plan_report.hpp"
-#include "tools/gemm/tuning.hpp"
+#include "common/outputs.hpp"
+#include "gemm/commands.hpp"
+#include "gemm/model_choice.hpp"
+#include "gemm/plan_page.hpp"
+#include "gemm/plan_report.hpp"
+#include "gemm/tuning.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/placement.hpp"
 #include "xdna_gemm/stream.hpp"

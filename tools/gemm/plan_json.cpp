@@ -1,10 +1,10 @@
-#include "src/io/plan_json.hpp"
+#include "support/plan_json.hpp"
 
 #include <algorithm>
 
-#include "src/base/fail.hpp"
-#include "tools/gemm/plan_report.hpp"
-#include "tools/gemm/streamed_json.hpp"
+#include "gemm/plan_report.hpp"
+#include "gemm/streamed_json.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::cli {
 namespace {

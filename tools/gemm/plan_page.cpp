@@ -1,4 +1,4 @@
-#include "tools/gemm/plan_page.hpp"
+#include "gemm/plan_page.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "tools/gemm/plan_pictures.hpp"
+#include "gemm/plan_pictures.hpp"
 #include "xdna_gemm/cost.hpp"
 #include "xdna_gemm/placement.hpp"
 

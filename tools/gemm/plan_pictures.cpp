@@ -1,4 +1,4 @@
-#include "tools/gemm/plan_pictures.hpp"
+#include "gemm/plan_pictures.hpp"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "tools/gemm/plan_report.hpp"
-#include "tools/gemm/tuning.hpp"
+#include "gemm/plan_report.hpp"
+#include "gemm/tuning.hpp"
 #include "xdna_gemm/schedule.hpp"
 
 namespace xdna_gemm::cli {

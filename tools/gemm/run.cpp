@@ -1,9 +1,9 @@
 // xdna-gemm run: one product, from .npy files to an .npy file.
-#include "tools/common/outputs.hpp"
-#include "tools/common/progress.hpp"
-#include "tools/gemm/commands.hpp"
-#include "tools/gemm/npy_operands.hpp"
-#include "tools/gemm/work.hpp"
+#include "common/outputs.hpp"
+#include "common/progress.hpp"
+#include "gemm/commands.hpp"
+#include "gemm/npy_operands.hpp"
+#include "gemm/work.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/npy.hpp"
 
@@ -47,7 +47,7 @@ ExitStatus execute(const RunCommand& command) {
   const Context context = make_context(command.context);
   // The matrix of --add is left out: naming it as the output accumulates in place.
   refuse_overwriting(command.output_path, {command.a_path, command.b_path, command.bias_path.value_or(""),
-                                           file_or_in_folder(command.context.manifest)});
+                                           manifest_file(command.context.manifest)});
   // Finds a bad output path before the work. Dropping the writer leaves nothing behind after a Ctrl-C.
   static_cast<void>(AtomicWriter(command.output_path));
   const auto [shape, seconds] = multiply_files(command, context);

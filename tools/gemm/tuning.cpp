@@ -1,4 +1,4 @@
-#include "tools/gemm/tuning.hpp"
+#include "gemm/tuning.hpp"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,5 @@
 // xdna-gemm validate: the subject, and the baseline that it is compared with.
-#include "tools/gemm/validate.hpp"
+#include "gemm/validate.hpp"
 
 namespace xdna_gemm::cli {
 namespace {

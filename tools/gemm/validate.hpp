@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/gemm/commands.hpp"
-#include "tools/gemm/validate_checks.hpp"
+#include "gemm/commands.hpp"
+#include "gemm/validate_checks.hpp"
 
 namespace xdna_gemm::cli {
 

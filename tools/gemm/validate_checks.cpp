@@ -1,4 +1,4 @@
-#include "tools/gemm/validate_checks.hpp"
+#include "gemm/validate_checks.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "src/arithmetic/integer_check.hpp"
+#include "support/integer_check.hpp"
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/matrix.hpp"
 

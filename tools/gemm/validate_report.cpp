@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "tools/gemm/validate.hpp"
-#include "tools/gemm/work.hpp"
+#include "gemm/validate.hpp"
+#include "gemm/work.hpp"
 #include "xdna_gemm/doctor.hpp"
 
 namespace xdna_gemm::cli {

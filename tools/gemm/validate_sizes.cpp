@@ -4,11 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "tools/common/progress.hpp"
-#include "tools/gemm/npy_operands.hpp"
-#include "tools/gemm/validate.hpp"
-#include "tools/gemm/validate_weights.hpp"
-#include "tools/gemm/work.hpp"
+#include "common/progress.hpp"
+#include "gemm/npy_operands.hpp"
+#include "gemm/validate.hpp"
+#include "gemm/validate_weights.hpp"
+#include "gemm/work.hpp"
 #include "xdna_gemm/plan.hpp"
 
 namespace xdna_gemm::cli {

@@ -1,10 +1,10 @@
-#include "tools/gemm/validate_weights.hpp"
+#include "gemm/validate_weights.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <string>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm::cli {

@@ -1,8 +1,8 @@
 // What the commands take from the programs' common code.
 #pragma once
 
-#include "tools/common/console.hpp"
-#include "tools/common/context_flags.hpp"
+#include "common/console.hpp"
+#include "common/context_flags.hpp"
 
 namespace finetune::cli {
 

@@ -9,7 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "tools/common/options.hpp"
+#include "common/options.hpp"
 
 namespace finetune::cli {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "model/backends.hpp"
 #include "model/parameters.hpp"
-#include "src/front/named_options.hpp"
 #include "text/chat_template.hpp"
 #include "train/model_config.hpp"
+#include "xdna_gemm/named_options.hpp"
 
 namespace finetune::cli {
 

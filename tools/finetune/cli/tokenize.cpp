@@ -1,8 +1,8 @@
 // xdna-finetune tokenize: turns data into a token file, which later runs read at once.
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
+#include "common/outputs.hpp"
 #include "text/token_file.hpp"
-#include "tools/common/outputs.hpp"
 
 namespace finetune::cli {
 

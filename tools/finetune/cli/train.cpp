@@ -5,7 +5,7 @@
 #include "cli/samples.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/train_plan.hpp"
-#include "tools/common/outputs.hpp"
+#include "common/outputs.hpp"
 #include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss_curve.hpp"

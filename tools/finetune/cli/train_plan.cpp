@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "tools/common/outputs.hpp"
+#include "common/outputs.hpp"
 #include "train/adapter.hpp"
 #include "train/memory.hpp"
 
@@ -93,7 +93,7 @@ std::vector<std::filesystem::path> TrainPlan::inputs() const {
   files.push_back(command_.data.path);
   if (command_.validation_data) files.push_back(*command_.validation_data);
   if (const std::string& manifest = command_.backend.context.manifest; !manifest.empty())
-    files.push_back(xdna_gemm::file_or_in_folder(manifest));
+    files.push_back(xdna_gemm::manifest_file(manifest));
   return files;
 }
 

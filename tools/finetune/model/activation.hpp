@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 
 namespace finetune {
 

@@ -9,7 +9,7 @@
 
 #include "model/config.hpp"
 #include "model/lora.hpp"
-#include "src/runtime/buffer.hpp"
+#include "support/buffer.hpp"
 
 namespace finetune {
 

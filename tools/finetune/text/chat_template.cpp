@@ -4,7 +4,7 @@
 #include <array>
 
 #include "fingerprint.hpp"
-#include "src/io/parse_json.hpp"
+#include "support/parse_json.hpp"
 #include "text/unicode.hpp"
 
 namespace finetune {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common.hpp"
-#include "src/io/parse_json.hpp"
+#include "support/parse_json.hpp"
 
 namespace finetune {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "src/io/parse_json.hpp"
+#include "support/parse_json.hpp"
 #include "text/byte_alphabet.hpp"
 #include "text/special_tokens.hpp"
 #include "text/text_file.hpp"

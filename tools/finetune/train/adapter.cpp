@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "random.hpp"
-#include "src/io/config_file.hpp"
+#include "support/config_file.hpp"
 #include "train/memory.hpp"
 #include "train/model_config.hpp"
 #include "train/tensors.hpp"

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common.hpp"
-#include "src/runtime/cgroup.hpp"
+#include "support/cgroup.hpp"
 
 namespace finetune {
 

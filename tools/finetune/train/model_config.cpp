@@ -1,6 +1,6 @@
 #include "train/model_config.hpp"
 
-#include "src/io/config_file.hpp"
+#include "support/config_file.hpp"
 #include "train/memory.hpp"
 
 namespace finetune {

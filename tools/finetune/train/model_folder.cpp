@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "src/io/parse_json.hpp"
+#include "support/parse_json.hpp"
 #include "train/memory.hpp"
 #include "train/tensors.hpp"
 

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "common/outputs.hpp"
 #include "fingerprint.hpp"
 #include "text/tokenizer.hpp"
-#include "tools/common/outputs.hpp"
 #include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss_curve.hpp"

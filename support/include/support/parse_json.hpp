@@ -1,4 +1,4 @@
-// Parsing a user's JSON, for the library and the fine-tuner. It needs only the public API.
+// Parsing a user's JSON, for the library and the fine-tuner.
 #pragma once
 
 #include <fmt/format.h>
@@ -10,7 +10,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace xdna_gemm {

@@ -1,4 +1,4 @@
-// Working memory that only grows, so that a repeated call allocates nothing. It needs only the public API.
+// Working memory that only grows, so that a repeated call allocates nothing.
 #pragma once
 
 #include <sys/mman.h>

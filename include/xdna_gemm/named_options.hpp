@@ -1,5 +1,4 @@
-// The options that choose a design and a backend, by name, as the programs and the C API take them. It needs
-// only the public API.
+// The options that choose a design and a backend, by name, as the programs and the C API take them.
 #pragma once
 
 #include <algorithm>

@@ -1,5 +1,4 @@
-// The one reading of a number that a person typed, for the programs' options and the C API's. It needs only
-// the public API.
+// The one reading of a number that a person typed, for the programs' options and the C API's.
 #pragma once
 
 #include <charconv>
@@ -8,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "src/base/fail.hpp"
+#include "support/fail.hpp"
 
 namespace xdna_gemm {
 

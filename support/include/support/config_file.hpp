@@ -1,5 +1,4 @@
-// A model's config.json, read as Transformers reads it, for manifests and for the fine-tuner. It needs only
-// the public API.
+// A model's config.json, read as Transformers reads it, for manifests and for the fine-tuner.
 #pragma once
 
 #include <fmt/ranges.h>
@@ -10,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "src/base/fail.hpp"
-#include "src/io/parse_json.hpp"
+#include "support/fail.hpp"
+#include "support/parse_json.hpp"
 #include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm {

@@ -1,4 +1,4 @@
-// The JSON spelling of a plan's parts, for every writer of them. It needs only the public API.
+// The JSON spelling of a plan's parts, for every writer of them.
 // docs/planning.md lists the fields, and scripts depend on their names.
 #pragma once
 
