@@ -27,10 +27,12 @@ target_compile_definitions(xdna_gemm_objects PRIVATE XDNA_GEMM_VERSION="${PROJEC
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp backends/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/backends/xrt/driver_(xrt|missing).cpp$")
 target_sources(xdna_gemm_objects PRIVATE ${library_sources})
+target_include_directories(xdna_gemm_objects SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
+set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O2)  # for the sanitizers' sake
 include(cmake/xrt.cmake)
 
 # It goes up with every release that changes the C++ ABI; tests/compatibility/check insists.
-set(xdna_gemm_soversion 1)
+set(xdna_gemm_soversion 2)
 
 function(xdna_gemm_add_shared_library target exports)
   add_library(${target} SHARED)

@@ -13,6 +13,7 @@ dependencies:
   - doctest >=2.4
   - fmt >=9
   - mbedtls 3.6.*
+  - xxhash >=0.8
   - pcre2 >=10.40
   - libutf8proc >=2.8
   # For bench/ alone.

@@ -21,8 +21,7 @@ void host_share(benchmark::State& state, int threads) {
   std::vector<double> ratios;
   while (state.KeepRunning()) {
     const double peer = seconds_of([&] {
-      for (const Call& call : calls)
-        plain->multiply({call.a, call.b, nullptr, {call.c, {.bias = call.bias}}});
+      for (const Call& call : calls) plain->multiply({call.a, call.b, {call.c, {.bias = call.bias}}});
     });
     ratios.push_back(seconds.emplace_back(kept.seconds()) / peer);
   }

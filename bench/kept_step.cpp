@@ -7,41 +7,40 @@
 namespace xdna_gemm::bench {
 
 KeptStep::KeptStep(std::shared_ptr<detail::Engine> engine, std::span<const Call> calls)
-    : engine_(std::move(engine)), calls_(calls) {
+    : context_(detail::Engine::as_context(std::move(engine))), calls_(calls) {
   constexpr Index band_rows = 64;
   for (const Call& call : calls) {
     if (call.b.col_stride == 1) continue;  // only a forward call has its weights transposed
     const MatrixView<const float> weights = call.b.transposed();
-    kept_.push_back(engine_->keep(weights));
-    for (Index row = 0; kept_.back() && row < weights.rows; row += band_rows)
+    kept_.push_back(context_.keep(weights));
+    for (Index row = 0; row < weights.rows; row += band_rows)
       bands_.push_back(weights.block(row, 0, std::min(band_rows, weights.rows - row), weights.cols));
   }
 }
 
 double KeptStep::seconds() const {
   return refresh_seconds() + seconds_of([&] {
-           std::vector<std::shared_ptr<detail::InFlight>> gradients;
+           std::vector<Pending> gradients;
            for (const Call& call : calls_) {
-             const detail::Product product{call.a, call.b, nullptr, {call.c, {.bias = call.bias}}};
-             engine_->clear_way_for(product);
-             if (!call.accumulates) {
-               engine_->multiply(product);
-             } else if (auto in_flight = engine_->submit(product)) {
-               gradients.push_back(std::move(in_flight));
+             if (call.accumulates) {
+               gradients.push_back(context_.submit(call.a, call.b, call.c, {.bias = call.bias}));
+             } else {
+               context_.gemm(call.a, call.b, call.c, {.bias = call.bias});
              }
            }
-           for (const auto& gradient : gradients) engine_->wait(*gradient);
+           for (Pending& gradient : gradients) gradient.wait();
          });
 }
 
 double KeptStep::refresh_seconds() const {
+  if (context_.cached_bytes() == 0) return 0;
   std::atomic<double> mean = 0;
-  run_team(engine_->settings.threads, [&](Teammate self) {
+  run_team(context_.threads(), [&](Teammate self) {
     const Range share = self.share(std::ssize(bands_));
     for (const MatrixView<const float>& band : std::span(bands_).subspan(share.begin, share.size())) {
       for (Index i = 0; i < band.rows * band.cols; i += cache_line_bytes / Index{sizeof(float)})
         benchmark::DoNotOptimize(float{band.data[i]});
-      mean += seconds_of([&] { engine_->refresh(band); }) / self.team_size;
+      mean += seconds_of([&] { context_.refresh(band); }) / self.team_size;
     }
   });
   return mean;

@@ -11,7 +11,7 @@ class KeptStep {
  public:
   KeptStep(std::shared_ptr<detail::Engine> engine, std::span<const Call> calls);
 
-  detail::Engine& engine() const { return *engine_; }
+  const Context& context() const { return context_; }
 
   // Of the products, and of refreshing every weight. Reading a band of weights first is not timed, since the
   // optimiser has just done that.
@@ -20,9 +20,9 @@ class KeptStep {
  private:
   double refresh_seconds() const;
 
-  std::shared_ptr<detail::Engine> engine_;
+  Context context_;
   std::span<const Call> calls_;
-  std::vector<std::shared_ptr<detail::KeptOperand>> kept_;
+  std::vector<KeptMatrix> kept_;
   std::vector<MatrixView<const float>> bands_;
 };
 

@@ -29,21 +29,23 @@ void sharing(benchmark::State& state, int threads) {
   double level = 1;
   double tenth = 1;
   const auto automatic = [&](const double& speed) {
-    return KeptStep(shared::make_engine(timed_npu(settings, speed), automatic_share), calls);
+    return KeptStep(
+        shared::make_engine(timed_npu(detail::resolve({.threads = threads}), speed), automatic_share), calls);
   };
-  std::vector<Racer> racers{
-      {"cpu again", cpu, &Forecast::cpu_seconds},
-      {"simulated NPU as fast, alone", {timed_npu(settings, level), calls}, &Forecast::npu_seconds},
-      {"simulated NPU as fast, auto", automatic(level), &Forecast::shared_seconds},
-      {"simulated NPU a tenth as fast, auto", automatic(tenth)}};
+  std::vector<Racer> racers{{"cpu again", cpu, &Forecast::cpu_seconds},
+                            {"simulated NPU as fast, alone",
+                             {timed_npu(detail::resolve({.threads = threads}), level), calls},
+                             &Forecast::npu_seconds},
+                            {"simulated NPU as fast, auto", automatic(level), &Forecast::shared_seconds},
+                            {"simulated NPU a tenth as fast, auto", automatic(tenth)}};
   while (state.KeepRunning()) {
     for (Racer& racer : racers) {
       const double peer = cpu.seconds();
       level = modelled / peer;
       tenth = level / 10;
-      const Counters before = racer.step.engine().counters();
+      const Counters before = racer.step.context().counters();
       const double seconds = racer.step.seconds();
-      const SideCounters npu = detail::since(before.npu, racer.step.engine().counters().npu);
+      const SideCounters npu = detail::since(before.npu, racer.step.context().counters().npu);
       racer.figures["ms"].push_back(1e3 * seconds);
       racer.figures["x cpu"].push_back(peer / seconds);
       racer.figures["% on the NPU"].push_back(100 * npu.flops / total_flops(calls));

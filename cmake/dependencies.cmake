@@ -16,6 +16,7 @@ set(xdna_gemm_conda_MbedTLS mbedtls=3.6)
 set(xdna_gemm_conda_nlohmann_json nlohmann_json=3.12)
 set(xdna_gemm_conda_PCRE2 pcre2=10)
 set(xdna_gemm_conda_utf8proc libutf8proc=2)
+set(xdna_gemm_conda_xxHash xxhash=0.8)
 
 # Each package gets a prefix of its own and none of its dependencies, so that it hides neither the system's
 # other headers nor the compiler's C++ and OpenMP runtimes.
@@ -87,6 +88,21 @@ if(NOT TARGET fmt::fmt)
 endif()
 xdna_gemm_require(MbedTLS 3.6 Mbed-TLS/mbedtls v3.6.3
   ENABLE_PROGRAMS ENABLE_TESTING GEN_FILES INSTALL_MBEDTLS_HEADERS MBEDTLS_FATAL_WARNINGS)
+
+# xxHash is used as one header, for any target, and has no CMake package.
+foreach(attempt IN ITEMS installed conda)
+  if(attempt STREQUAL "conda" AND NOT xxHash_INCLUDE_DIR)
+    xdna_gemm_get_from_conda(xxHash ${PROJECT_BINARY_DIR}/conda/xxHash)
+  endif()
+  find_path(xxHash_INCLUDE_DIR xxh3.h PATHS ${PROJECT_BINARY_DIR}/conda/xxHash/include NO_CMAKE_FIND_ROOT_PATH)
+endforeach()
+if(NOT xxHash_INCLUDE_DIR)
+  FetchContent_Declare(xxHash GIT_REPOSITORY https://github.com/Cyan4973/xxHash.git GIT_TAG v0.8.3 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(xxHash)
+  set(xxHash_INCLUDE_DIR ${xxhash_SOURCE_DIR})
+endif()
+# A copy, since searching /usr/include would put the system's C library ahead of a conda toolchain's.
+configure_file(${xxHash_INCLUDE_DIR}/xxhash.h ${PROJECT_BINARY_DIR}/xxhash/xxhash.h COPYONLY)
 
 # Highway and OpenMP, with the targets that are worth their compile time. SVE's vectors have no size at
 # compile time, which register blocking needs; those CPUs run the NEON code.

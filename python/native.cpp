@@ -62,7 +62,7 @@ Shape to_shape(const Sizes& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
 nb::tuple to_tuple(const Shape& shape) { return nb::make_tuple(shape.m, shape.k, shape.n); }
 
 template <class T, class Array>
-MatrixView<T> view_of(const Array& array) {
+MatrixView<T> array_view(const Array& array) {
   return {static_cast<T*>(array.data()), static_cast<Index>(array.shape(0)),
           static_cast<Index>(array.shape(1)), array.stride(0), array.stride(1)};
 }
@@ -75,8 +75,8 @@ bool holds_bf16(const Array& array) {
 }
 
 InputView input_view(const Input& array) {
-  if (array.dtype() == nb::dtype<float>()) return view_of<const float>(array);
-  if (holds_bf16(array)) return view_of<const Bf16>(array);
+  if (array.dtype() == nb::dtype<float>()) return array_view<const float>(array);
+  if (holds_bf16(array)) return array_view<const Bf16>(array);
   throw nb::type_error("an input must hold float32 or bfloat16");
 }
 
@@ -95,14 +95,14 @@ struct Destination {
   Epilogue epilogue() const {
     Epilogue made{.alpha = alpha, .beta = beta, .activation = activation};
     if (bias) made.bias = {bias->data(), bias->size()};
-    if (pre_activation) made.pre_activation = view_of<float>(*pre_activation);
+    if (pre_activation) made.pre_activation = array_view<float>(*pre_activation);
     return made;
   }
 
   template <class Visitor>
   auto visit_c(const Visitor& visitor) const {
-    if (c.dtype() == nb::dtype<float>()) return visitor(view_of<float>(c));
-    if (holds_bf16(c)) return visitor(view_of<Bf16>(c));
+    if (c.dtype() == nb::dtype<float>()) return visitor(array_view<float>(c));
+    if (holds_bf16(c)) return visitor(array_view<Bf16>(c));
     throw nb::type_error("a result must hold float32 or bfloat16");
   }
 };

@@ -155,8 +155,8 @@ void prepare(Workspace& space, const ScratchLayout& layout, const Blocking& bloc
 
 }  // namespace
 
-void run_blocked(const detail::Product& product, const Blocking& blocking, const Toolkit& toolkit,
-                 Workspace& workspace) {
+void run_blocked(const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
+                 const Toolkit& toolkit, Workspace& workspace) {
   const ScratchLayout layout(product.shape(), blocking, toolkit.kernels.geometry);
   const StepMultiplier steps(product, blocking, layout, toolkit);
   prepare(workspace, layout, blocking);
@@ -169,8 +169,8 @@ void run_blocked(const detail::Product& product, const Blocking& blocking, const
 
   const auto a = MatrixSource::of_a(product.a, toolkit.packer, layout);
   const auto b = MatrixSource::of_b(product.b, toolkit.packer, layout);
-  if (product.packed_b != nullptr) {
-    run(a, StoredSource(static_cast<const PackedPanels&>(*product.packed_b), toolkit.kernels, layout));
+  if (panels != nullptr) {
+    run(a, StoredSource(*panels, toolkit.kernels, layout));
   } else if (blocking.streams_a) {
     run(b, a);
   } else {

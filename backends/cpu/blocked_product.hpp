@@ -2,13 +2,14 @@
 #pragma once
 
 #include "backends/cpu/blocking.hpp"
-#include "backends/cpu/packer.hpp"
+#include "backends/cpu/packed_panels.hpp"
 #include "backends/cpu/workspace.hpp"
 #include "src/front/engine.hpp"
 
 namespace xdna_gemm::cpu {
 
-void run_blocked(const detail::Product& product, const Blocking& blocking, const Toolkit& toolkit,
-                 Workspace& workspace);
+// `panels` is null, or holds B.
+void run_blocked(const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
+                 const Toolkit& toolkit, Workspace& workspace);
 
 }  // namespace xdna_gemm::cpu

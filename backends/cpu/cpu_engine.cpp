@@ -22,10 +22,10 @@ detail::Product oriented(detail::Product product, const Kernels& kernels) {
   const bool column_major = output.c.row_stride() == 1 && output.c.col_stride() != 1 && output.c.rows() > 1;
   const bool turns = has_short_rows(output.c, k, kernels) ||
                      (column_major && !has_short_rows(output.c.transposed(), k, kernels));
-  if (!turns || product.packed_b != nullptr || !output.epilogue.bias.empty()) return product;
+  if (!turns || !output.epilogue.bias.empty()) return product;
   output.c = output.c.transposed();
   output.epilogue.pre_activation = output.epilogue.pre_activation.transposed();
-  return {product.b.transposed(), product.a.transposed(), nullptr, output};
+  return {product.b.transposed(), product.a.transposed(), output};
 }
 
 class CpuEngine final : public detail::Engine {
@@ -36,24 +36,34 @@ class CpuEngine final : public detail::Engine {
   void multiply(const detail::Product& given) override {
     const detail::Charge charge(tally_.computing);
     tally_.count(given.shape());
-    const detail::Product product = oriented(given, toolkit_.kernels);
+    const std::shared_ptr<const PackedPanels> panels = panels_of(given);
+    const detail::Product product = panels ? given : oriented(given, toolkit_.kernels);
     const int threads = usable_threads(settings.threads);
-    const bool b_is_packed = product.packed_b != nullptr;
-    if (!b_is_packed && suits_thin(product.shape(), toolkit_.kernels))
+    if (!panels && suits_thin(product.shape(), toolkit_.kernels))
       return run_thin(product, threads, toolkit_, *workspaces_.borrow());
     const Blocking blocking =
-        choose_blocking(product.shape(), toolkit_.kernels.geometry, threads, b_is_packed);
-    run_blocked(product, blocking, toolkit_, *workspaces_.borrow());
-  }
-
-  std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
-    return std::make_unique<PackedPanels>(k, n, toolkit_.stored_packer, settings.threads);
+        choose_blocking(product.shape(), toolkit_.kernels.geometry, threads, panels != nullptr);
+    run_blocked(product, panels.get(), blocking, toolkit_, *workspaces_.borrow());
   }
 
   Counters counters() const override { return {.cpu = tally_.read()}; }
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 
  private:
+  // Null unless B is packed and meets few rows. With more, laying out the snapshot as it is read takes under
+  // a tenth of the time, which is not worth twice its memory for each direction.
+  std::shared_ptr<const PackedPanels> panels_of(const detail::Product& product) const {
+    constexpr Index max_rows = 64;
+    if (product.a.rows() > max_rows) return nullptr;
+    const InputView& b = product.b;
+    const std::size_t bytes =
+        PackedPanels::count_words(b.rows(), b.cols(), toolkit_.stored_packer.geometry()) * sizeof(Word);
+    return std::static_pointer_cast<PackedPanels>(settings.cache->find(
+        b, {detail::Form::Reader::cpu, Operand::b, b.rows(), b.cols(), bytes}, [this, &b] {
+          return std::make_unique<PackedPanels>(b.rows(), b.cols(), toolkit_.stored_packer, settings.threads);
+        }));
+  }
+
   const Toolkit toolkit_;
   Pool<Workspace> workspaces_;
   detail::Tally tally_;

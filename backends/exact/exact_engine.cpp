@@ -6,25 +6,12 @@
 #include <vector>
 
 #include "backends/exact/accumulate.hpp"
-#include "src/pack/padded.hpp"
 #include "src/runtime/pool.hpp"
 #include "src/runtime/team.hpp"
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::exact {
 namespace {
-
-class RoundedCopy final : public detail::PackedOperand {
- public:
-  RoundedCopy(Index k, Index n, CpuTarget target)
-      : PackedOperand(k, n), values_(k, n), pack_(pack_padded_for(target)) {}
-  void fill(InputView b) override { pack_(b, values_); }
-  InputView view() const { return values_; }
-
- private:
-  Matrix<Bf16> values_;
-  PackPadded pack_;
-};
 
 struct ThreadSpace {
   Buffer scratch;
@@ -52,8 +39,6 @@ class ExactEngine final : public detail::Engine {
     const detail::Charge charge(tally_.computing);
     const Shape shape = product.shape();
     tally_.count(shape);
-    const InputView b =
-        product.packed_b != nullptr ? static_cast<const RoundedCopy*>(product.packed_b)->view() : product.b;
     // Of a plan's cuts only those of K change any bit, so C is divided to suit the threads instead.
     const Index slice_depth = plan_cutting_k(shape).launches.front().problem.k;
     const Index pieces_across = ceil_div(shape.n, piece.n);
@@ -70,17 +55,14 @@ class ExactEngine final : public detail::Engine {
       for (Index index = next++; index < pieces; index = next++) {
         const Range rows = Range{0, shape.m}.from(index / pieces_across * piece.m, piece.m);
         const Range cols = Range{0, shape.n}.from(index % pieces_across * piece.n, piece.n);
-        const MatrixView<float> sums =
-            sum_slices(product.a.block(rows.begin, 0, rows.size(), shape.k),
-                       b.block(0, cols.begin, shape.k, cols.size()), slice_depth, space->threads[self.index]);
+        const MatrixView<float> sums = sum_slices(product.a.block(rows.begin, 0, rows.size(), shape.k),
+                                                  product.b.block(0, cols.begin, shape.k, cols.size()),
+                                                  slice_depth, space->threads[self.index]);
         finish_(sums, rows.begin, cols.begin, product.output);
       }
     });
   }
 
-  std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
-    return std::make_unique<RoundedCopy>(k, n, settings.target);
-  }
   Counters counters() const override { return {.npu = tally_.read()}; }
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 

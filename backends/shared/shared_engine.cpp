@@ -6,7 +6,6 @@
 
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/shared/rates.hpp"
-#include "backends/shared/split_weights.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm::shared {
@@ -25,9 +24,7 @@ detail::Settings with_share(detail::Settings settings, double share) {
 }
 
 detail::Product columns_of(const detail::Product& whole, Index first, Index count) {
-  const InputView b =
-      whole.packed_b != nullptr ? static_cast<const SplitWeights*>(whole.packed_b)->view() : whole.b;
-  return {whole.a, b.block(0, first, b.rows(), count), nullptr,
+  return {whole.a, whole.b.block(0, first, whole.b.rows(), count),
           whole.output.block(0, first, whole.a.rows(), count)};
 }
 
@@ -48,13 +45,6 @@ class SharedEngine final : public detail::Engine {
 
   void wait(detail::InFlight& product) override { npu_->wait(product); }
   void clear_way_for(const detail::Product& next) override { npu_->clear_way_for(next); }
-
-  std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
-    return std::make_unique<SplitWeights>(k, n, *npu_, *cpu_);
-  }
-
-  std::shared_ptr<detail::KeptOperand> keep(InputView matrix) override { return npu_->keep(matrix); }
-  void refresh(InputView changed) override { npu_->refresh(changed); }
 
   Counters counters() const override {
     const std::scoped_lock lock(mutex_);
@@ -91,11 +81,7 @@ class SharedEngine final : public detail::Engine {
     if (on_npu > 0) in_flight = npu_->submit(columns_of(product, 0, on_npu));
     if (on_npu == columns) return in_flight;
     try {
-      const auto* const weights = static_cast<const SplitWeights*>(product.packed_b);
-      const auto packed = weights != nullptr ? weights->for_cpu(on_npu) : nullptr;
-      detail::Product rest = columns_of(product, on_npu, columns - on_npu);
-      rest.packed_b = packed.get();
-      cpu_->multiply(rest);
+      cpu_->multiply(columns_of(product, on_npu, columns - on_npu));
     } catch (...) {
       if (in_flight) wait(*in_flight);  // nothing may write to C once the caller has it back
       throw;

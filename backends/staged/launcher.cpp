@@ -1,9 +1,9 @@
 #include "backends/staged/launcher.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
+#include "backends/staged/device_copy.hpp"
 #include "src/front/operands.hpp"
 #include "support/fail.hpp"
 
@@ -65,38 +65,14 @@ void Launcher::finish(const Job& job) {
   while (!job.is_over()) queue_.finish_oldest();
 }
 
-std::shared_ptr<Kept> Launcher::keep(InputView matrix) {
-  std::erase_if(kept_, [](const std::weak_ptr<Kept>& old) { return old.expired(); });
-  const auto kept = std::make_shared<Kept>(matrix);
-  kept_.push_back(kept);
-  return kept;
-}
-
-std::vector<Kept::Update> Launcher::prepare_refresh(InputView changed) {
-  std::vector<Kept::Update> updates;
-  for (const std::weak_ptr<Kept>& known : kept_) {
-    if (const auto kept = known.lock()) kept->add_updates(changed, updates);
-  }
-  for (const Kept::Update& update : updates) {
-    while (queue_.reads(update.buffer)) queue_.finish_oldest();
-  }
-  return updates;
-}
-
-void Launcher::convert(InputView source, MatrixView<Bf16> target) {
-  const detail::Charge charge(tally_.staging);
-  host_.pack(source, target);
-}
-
-void Launcher::sync(DeviceBuffer& buffer, Range bytes) {
-  const detail::Charge charge(tally_.staging);
-  if (bytes.size() > 0) buffer.sync_to_device(bytes.begin, bytes.size());
+void Launcher::await_readers(const SharedBuffer& buffer) {
+  const std::scoped_lock lock(mutex_);
+  while (queue_.reads(buffer)) queue_.finish_oldest();
 }
 
 // The first launch is the largest, so a lack of memory shows before any of C is written.
 void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Product& product) {
   const Plan& plan = job->plan;
-  const auto b_layout = plan.design.b_layout == BLayout::row ? row_major<Bf16> : col_major<Bf16>;
   StagedPart a;
   StagedPart b;
   const auto stage_once = [&](StagedPart& latest, Shape origin, auto... what) {
@@ -111,50 +87,32 @@ void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Pro
     const auto [m, k, n] = launch.origin;
     const Shape size = job->cropped(launch);
     const Shape padded = launch.problem;
-    LaunchBuffers buffers{.a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k),
-                                          row_major<Bf16>(nullptr, padded.m, padded.k)),
-                          .c = take_buffer(Operand::c, launch_bytes(padded, plan.design).c)};
-    buffers.b = stage_once(b, {0, k, n}, Operand::b, product.b.block(k, n, size.k, size.n),
-                           b_layout(nullptr, padded.k, padded.n));
+    LaunchBuffers buffers{
+        .a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k), padded.m, padded.k),
+        .c = take_buffer(Operand::c, launch_bytes(padded, plan.design).c)};
+    const InputView b_part = product.b.block(k, n, size.k, size.n);
+    buffers.b = plan.design.b_layout == BLayout::row
+                    ? stage_once(b, {0, k, n}, Operand::b, b_part, padded.k, padded.n)
+                    : stage_once(b, {0, k, n}, Operand::b, b_part.transposed(), padded.n, padded.k);
     if (job->error) return;
     queue_.push(job, i, std::move(buffers));
   }
 }
 
-SharedBuffer Launcher::stage(Operand operand, InputView part, MatrixView<Bf16> layout) {
-  if (SharedBuffer copy = kept_copy(operand, part, layout)) return copy;
-  const Index bytes = layout.rows * layout.cols * element_bytes(operand);
-  SharedBuffer buffer = take_buffer(operand, bytes);
-  layout.data = static_cast<Bf16*>(buffer->data());
-  convert(part, layout);
-  sync(*buffer, {0, bytes});
-  return buffer;
-}
-
-// Null if the part is of no kept matrix, or locked memory has no room for it.
-SharedBuffer Launcher::kept_copy(Operand operand, InputView part, MatrixView<Bf16> layout) {
-  for (const std::weak_ptr<Kept>& known : kept_) {
-    const std::shared_ptr<Kept> kept = known.lock();
-    const auto block = kept && !kept->has_given_way() ? kept->locate(part) : std::nullopt;
-    if (!block) continue;
-    Kept::Copy* copy = kept->find(operand, *block, layout);
-    if (copy == nullptr) {
-      SharedBuffer buffer;
-      try {
-        buffer = driver_.allocate(operand, layout.rows * layout.cols * element_bytes(operand));
-      } catch (const Error&) {
-        kept->give_way();
-        return nullptr;
-      }
-      layout.data = static_cast<Bf16*>(buffer->data());
-      convert(part, layout);
-      copy = &kept->add(operand, *block, layout, std::move(buffer));
-    }
-    sync(*copy->buffer, copy->unsynced);
-    copy->unsynced = {};
-    return copy->buffer;
-  }
-  return nullptr;
+// Into a row-major matrix of `rows` x `cols`.
+SharedBuffer Launcher::stage(Operand operand, InputView part, Index rows, Index cols) {
+  const Index bytes = rows * cols * element_bytes(operand);
+  const auto copy_into = [&](SharedBuffer buffer) {
+    return std::make_unique<DeviceCopy>(std::move(buffer), part, rows, cols, host_, tally_,
+                                        [this](const SharedBuffer& read) { await_readers(read); });
+  };
+  const detail::Form form{detail::Form::Reader::npu, operand, rows, cols, static_cast<std::size_t>(bytes)};
+  if (const auto cached =
+          cache_.find(part, form, [&] { return copy_into(driver_.allocate(operand, bytes)); }))
+    return static_cast<DeviceCopy&>(*cached).synced();
+  const auto fresh = copy_into(take_buffer(operand, bytes));
+  fresh->convert(part, 0, 0);
+  return fresh->synced();
 }
 
 SharedBuffer Launcher::take_buffer(Operand operand, Index bytes) {
@@ -175,11 +133,7 @@ bool Launcher::make_room() {
     queue_.finish_oldest();
     return true;
   }
-  if (pool_.release_free()) return true;
-  return std::ranges::any_of(kept_ | std::views::reverse, [](const std::weak_ptr<Kept>& known) {
-    const std::shared_ptr<Kept> kept = known.lock();
-    return kept && kept->give_way();
-  });
+  return pool_.release_free() || cache_.give_way();
 }
 
 }  // namespace xdna_gemm::staged

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "backends/staged/launcher.hpp"
-#include "backends/staged/snapshot.hpp"
 #include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::staged {
@@ -25,7 +24,7 @@ class StagedEngine final : public detail::Engine {
         chooser_(manifest_, resolved.family_selection),
         host_(resolved.target, resolved.threads),
         contexts_(std::move(driver), resolved.design.device),
-        launcher_(contexts_.driver(), host_) {
+        launcher_(contexts_.driver(), host_, *resolved.cache, mutex_) {
     for (const Family& family : manifest_.families) families_.emplace_back(manifest_, family, contexts_);
     families_[chooser_.first_enabled()].array.warm_up();
   }
@@ -34,8 +33,6 @@ class StagedEngine final : public detail::Engine {
 
   // Calls take turns, as there is one device.
   std::shared_ptr<detail::InFlight> submit(const detail::Product& product) override {
-    if (const auto* const packed = static_cast<const Snapshot*>(product.packed_b))
-      return submit({product.a, packed->view(), nullptr, product.output});
     const std::scoped_lock lock(mutex_);
     const std::size_t index = chooser_.choose(product.shape());
     const std::shared_ptr<Job> job =
@@ -57,22 +54,6 @@ class StagedEngine final : public detail::Engine {
   }
 
   Counters counters() const override { return {.npu = launcher_.counters()}; }
-
-  std::unique_ptr<detail::PackedOperand> make_packed(Index k, Index n) override {
-    return std::make_unique<Snapshot>(k, n, *this);
-  }
-
-  std::shared_ptr<detail::KeptOperand> keep(InputView matrix) override {
-    const std::scoped_lock lock(mutex_);
-    return launcher_.keep(matrix);
-  }
-
-  void refresh(InputView changed) override {
-    std::unique_lock lock(mutex_);
-    const std::vector<Kept::Update> updates = launcher_.prepare_refresh(changed);
-    lock.unlock();
-    for (const Kept::Update& update : updates) launcher_.convert(update.source, update.target);
-  }
 
   std::size_t scratch_bytes() const override {
     const std::scoped_lock lock(mutex_);
@@ -98,7 +79,7 @@ class StagedEngine final : public detail::Engine {
     Index products = 0;
   };
 
-  mutable std::mutex mutex_;
+  mutable std::recursive_mutex mutex_;
   const Manifest manifest_;
   FamilyChooser chooser_;
   Host host_;

@@ -26,8 +26,7 @@ namespace xdna_gemm {
 namespace detail {
 class Engine;
 class InFlight;
-class KeptOperand;
-class PackedOperand;
+class Snapshot;
 }  // namespace detail
 
 enum class Backend {
@@ -44,13 +43,17 @@ XDNA_GEMM_API Backend parse_backend(std::string_view name);
 inline constexpr int max_threads = 1024;
 
 struct ContextOptions {
-  std::optional<Backend> backend;  // by default cpu, or automatic if there is a manifest
-  std::filesystem::path manifest;  // a file or its folder; its designs replace `design`
-  std::string family;              // the manifest's families to use, with commas between; see family.hpp
-  Design design;
-  int threads = 0;                  // 0 is OMP_NUM_THREADS, or else one for each physical core
-  std::string cpu_target;           // one of cpu_targets(); if empty, XDNA_GEMM_CPU_TARGET or else the best
-  std::optional<double> npu_share;  // of C's columns: 0 to 1, or automatic_share; by default all
+  std::optional<Backend> backend = {};  // by default cpu, or automatic if there is a manifest
+  std::filesystem::path manifest = {};  // a file or its folder; its designs replace `design`
+  std::string family = {};              // the manifest's families to use, with commas between; see family.hpp
+  Design design = {};
+  int threads = 0;              // 0 is OMP_NUM_THREADS, or else one for each physical core
+  std::string cpu_target = {};  // one of cpu_targets(); if empty, XDNA_GEMM_CPU_TARGET or else the best
+  std::optional<double> npu_share = {};  // of C's columns: 0 to 1, or automatic_share; by default all
+
+  // The most for converted copies of packed and kept matrices; by default a quarter of the memory. Past it,
+  // products convert as they go, with the same results.
+  std::optional<std::size_t> cache_bytes = {};
 };
 
 // The instruction sets that this build holds and this CPU runs, best first, such as "AVX3_ZEN4" and "AVX2".
@@ -64,34 +67,44 @@ struct FamilyUse {
   bool latest = false;  // it ran the latest of them
 };
 
-// A snapshot of B in the layout of the context that made it, and for use with that context alone.
+// A snapshot of a matrix, for use with the context that made it. Copies of this handle share the snapshot.
 class XDNA_GEMM_API PackedMatrix {
  public:
-  PackedMatrix();
-  PackedMatrix(PackedMatrix&& other) noexcept;
-  PackedMatrix& operator=(PackedMatrix&& other) noexcept;
-  ~PackedMatrix();
+  Index rows() const { return view().rows(); }
+  Index cols() const { return view().cols(); }
 
-  Index rows() const;
-  Index cols() const;
+  PackedMatrix transposed() const {
+    PackedMatrix turned = *this;
+    turned.transposed_ = !transposed_;
+    return turned;
+  }
+
+  // The values, in bf16 unless the context's format is f32. A product may read any block of it, as A or B.
+  InputView view() const;
 
   // Takes a new snapshot of the same size, in place. No product may be reading this one meanwhile.
   void refill(InputView b);
 
  private:
   friend class Context;
-  std::shared_ptr<detail::Engine> engine_;
-  std::unique_ptr<detail::PackedOperand> operand_;
+  std::shared_ptr<detail::Snapshot> snapshot_;
+  bool transposed_ = false;
 };
 
-// While it lives, a matrix's memory changes only as Context::refresh() announces.
+// How a context learns that a kept matrix has changed. It sees what the library itself writes in any case.
+enum class Changes {
+  announced,    // the caller promises to call Context::refresh(); exact and sim throw if that is forgotten
+  unannounced,  // a product that would use a copy first reads every byte of the matrix
+};
+
+// While it lives, its context may hold converted copies of a matrix that the caller owns.
 class XDNA_GEMM_API KeptMatrix {
  public:
   KeptMatrix() = default;
 
  private:
   friend class Context;
-  std::shared_ptr<detail::KeptOperand> operand_;
+  std::shared_ptr<void> held_;
 };
 
 // A C that is rounded to bf16 after the epilogue, as the next product would round it.
@@ -108,7 +121,7 @@ class XDNA_GEMM_API Pending {
   Pending();
   Pending(Pending&& other) noexcept;
   Pending& operator=(Pending&& other) noexcept;
-  ~Pending();  // waits, but cannot report a fault
+  ~Pending();  // waits, and leaves any fault for the context's next call to throw
 
   // Returns when C is complete, or throws the fault that left it incomplete. A second call does nothing.
   void wait();
@@ -125,7 +138,7 @@ struct BatchItem {
   InputView a;
   InputView b;
   MatrixView<float> c;
-  Epilogue epilogue;
+  Epilogue epilogue = {};
 };
 
 // Elements from one product's matrix to the next one's. An input's may be 0, to share it.
@@ -164,15 +177,20 @@ class XDNA_GEMM_API Context {
   void gemm_batch(std::span<const BatchItem> items) const;
   void gemm_batch(const BatchItem& first, Index count, BatchStrides strides) const;
 
-  // Converts B once, for many products. They give the same bits as with B itself.
+  // The two ways to have a matrix converted once for many products, which give the same bits as without. Each
+  // serves the matrix, its transpose and its blocks.
+  //
+  // pack() takes a snapshot, so the matrix may then be changed or freed. keep() borrows it: the NPU holds on
+  // to what it converts, and the CPU reads it where it lies.
   PackedMatrix pack(InputView b) const;
+  [[nodiscard]] KeptMatrix keep(InputView matrix, Changes changes = Changes::announced) const;
 
-  // Lets the NPU keep what it converts of `matrix`, whether a product reads all of it or a block, transposed
-  // or not, as A or as B. The CPU reads it where it lies.
-  [[nodiscard]] KeptMatrix keep(InputView matrix) const;
-
-  // Converts a part of a kept matrix again, after a change. Threads may announce different parts at once.
+  // Announces a change to a part of a kept matrix. Threads may announce different parts at once.
   void refresh(InputView changed) const;
+
+  // The converted copies, which ContextOptions::cache_bytes limits. They are made again when they are needed.
+  std::size_t cached_bytes() const;
+  void clear_cache() const;
 
   Backend backend() const;  // the one that runs, so never `automatic`
   std::string_view backend_reason() const;
@@ -191,7 +209,7 @@ class XDNA_GEMM_API Context {
   int threads() const;
   std::string_view cpu_target() const;
 
-  // The working memory that the context keeps between calls, packed matrices apart.
+  // The working memory that the context keeps between calls, apart from snapshots and the cache.
   std::size_t scratch_bytes() const;
 
  private:
@@ -199,7 +217,7 @@ class XDNA_GEMM_API Context {
   Context(std::shared_ptr<detail::Engine> engine, std::nullptr_t /*not an option*/)
       : engine_(std::move(engine)) {}
 
-  const detail::PackedOperand* own_operand(const PackedMatrix& b) const;
+  InputView own_view(const PackedMatrix& b) const;
 
   std::shared_ptr<detail::Engine> engine_;
 };

@@ -19,8 +19,11 @@ enum class Activation {
   none,
   gelu,  // GPT-2's form: y/2 (1 + tanh(sqrt(2/pi) (y + 0.044715 y^3)))
   relu,
-  silu,           // y / (1 + exp(-y))
-  gelu_backward,  // y gelu'(pre_activation), which it reads and does not write
+  silu,  // y / (1 + exp(-y))
+  // These give y times the function's slope at pre_activation, which they read and do not write.
+  gelu_backward,
+  relu_backward,
+  silu_backward,
 };
 
 XDNA_GEMM_API Activation parse_activation(std::string_view name);  // as the enumerator is spelt
@@ -28,9 +31,9 @@ XDNA_GEMM_API Activation parse_activation(std::string_view name);  // as the enu
 struct Epilogue {
   float alpha = 1;  // with 0, A and B are not read, as in BLAS
   float beta = 0;
-  std::span<const float> bias;  // N values, or none
+  std::span<const float> bias = {};  // N values, or none
   Activation activation = Activation::none;
-  MatrixView<float> pre_activation;  // M x N, or none: keeps the activation's input for a backward pass
+  MatrixView<float> pre_activation = {};  // M x N, or none: keeps the activation's input for a backward pass
 };
 
 }  // namespace xdna_gemm

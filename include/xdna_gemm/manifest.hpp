@@ -38,10 +38,10 @@ struct ProblemRole {
 
 // A product, cut as the planner of the release that wrote the manifest cut it.
 struct Problem {
-  Shape shape;
-  std::vector<ProblemRole> roles;
-  Shape padded;
-  std::vector<Launch> launches;  // in a Plan's order
+  Shape shape = {};
+  std::vector<ProblemRole> roles = {};
+  Shape padded = {};
+  std::vector<Launch> launches = {};  // in a Plan's order
   friend bool operator==(const Problem&, const Problem&) = default;
 };
 
@@ -70,24 +70,24 @@ struct RowRange {
 
 // One design, and the products that it is meant for.
 struct Family {
-  std::string name;
-  Design design;  // a manifest's families share device, format and rounding
-  RowRange rows;
+  std::string name = {};
+  Design design = {};  // a manifest's families share device, format and rounding
+  RowRange rows = {};
   bool enabled = true;
-  std::vector<Problem> problems;
+  std::vector<Problem> problems = {};
 
   // The build sets the rest.
-  bool rearms_barrier = false;      // its cores read new parameters before every launch
-  std::optional<Artefact> xclbin;   // unless the toolchain compiles each shape
-  std::vector<BuiltLaunch> builds;  // one for each of launch_shapes()
+  bool rearms_barrier = false;           // its cores read new parameters before every launch
+  std::optional<Artefact> xclbin = {};   // unless the toolchain compiles each shape
+  std::vector<BuiltLaunch> builds = {};  // one for each of launch_shapes()
   friend bool operator==(const Family&, const Family&) = default;
 };
 
 struct Manifest {
   Toolchain toolchain = Toolchain::iron;
-  std::optional<std::string> toolchain_version;  // the build sets it
-  std::vector<Family> families;
-  std::filesystem::path path;  // the file that it was read from; not stored
+  std::optional<std::string> toolchain_version = {};  // the build sets it
+  std::vector<Family> families = {};
+  std::filesystem::path path = {};  // the file that it was read from; not stored
 
   bool built() const { return toolchain_version.has_value(); }
   std::filesystem::path path_of(const Artefact& artefact) const { return path.parent_path() / artefact.file; }
@@ -110,12 +110,12 @@ XDNA_GEMM_API LaunchArtefacts find_artefacts(const Family& family, Shape launch)
 XDNA_GEMM_API Plan make_plan(Shape problem, const Family& family, Toolchain toolchain);
 
 struct ProblemRequest {
-  Shape shape;
-  std::vector<ProblemRole> roles;
+  Shape shape = {};
+  std::vector<ProblemRole> roles = {};
 };
 
 struct ManifestOptions {
-  Design design;
+  Design design = {};
   Toolchain toolchain = Toolchain::iron;
   bool narrow_family = false;  // adds "narrow", for products of a few rows, beside "wide"
 };

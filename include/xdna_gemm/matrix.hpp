@@ -49,6 +49,38 @@ MatrixView<T> col_major(T* data, Index rows, Index cols) {
 // Throws if a size is negative or past the limits in shape.hpp; otherwise returns rows x cols.
 XDNA_GEMM_API std::size_t checked_element_count(Index rows, Index cols);
 
+// Throws unless `count` is rows x cols.
+XDNA_GEMM_API void check_element_count(std::size_t count, Index rows, Index cols);
+
+template <class T, std::size_t extent>
+MatrixView<T> row_major(std::span<T, extent> values, Index rows, Index cols) {
+  check_element_count(values.size(), rows, cols);
+  return row_major(values.data(), rows, cols);
+}
+
+template <class T, std::size_t extent>
+MatrixView<T> col_major(std::span<T, extent> values, Index rows, Index cols) {
+  return row_major(values, cols, rows).transposed();
+}
+
+// Of a std::mdspan with two dimensions and any strided layout.
+template <class Mdspan>
+  requires(Mdspan::rank() == 2 && Mdspan::is_always_strided() &&
+           std::is_lvalue_reference_v<typename Mdspan::reference>)
+auto view_of(const Mdspan& matrix) {
+  return MatrixView<typename Mdspan::element_type>{
+      matrix.data_handle(), static_cast<Index>(matrix.extent(0)), static_cast<Index>(matrix.extent(1)),
+      static_cast<Index>(matrix.stride(0)), static_cast<Index>(matrix.stride(1))};
+}
+
+// Of an Eigen matrix, or of a map, block or transpose of one.
+template <class Dense>
+  requires requires(Dense dense) { dense.data() + dense.rowStride() + dense.colStride(); }
+auto view_of(Dense&& matrix) {
+  return MatrixView<std::remove_pointer_t<decltype(matrix.data())>>{
+      matrix.data(), matrix.rows(), matrix.cols(), matrix.rowStride(), matrix.colStride()};
+}
+
 // A row-major matrix that owns its elements, which start as zeros.
 template <class T>
 class Matrix {
@@ -67,6 +99,12 @@ class Matrix {
   MatrixView<const T> view() const { return row_major(values_.data(), rows_, cols_); }
   MatrixView<T> transposed() { return view().transposed(); }
   MatrixView<const T> transposed() const { return view().transposed(); }
+  MatrixView<T> block(Index row, Index col, Index height, Index width) {
+    return view().block(row, col, height, width);
+  }
+  MatrixView<const T> block(Index row, Index col, Index height, Index width) const {
+    return view().block(row, col, height, width);
+  }
   operator MatrixView<T>() { return view(); }
   operator MatrixView<const T>() const { return view(); }
 

@@ -18,9 +18,9 @@ inline Device default_device(Format format) {
 }
 
 struct DesignFlags {
-  std::optional<std::string> device;
+  std::optional<std::string> device = {};
   std::string tile = to_string(Design{}.tile);
-  std::optional<int> columns;
+  std::optional<int> columns = {};
   std::string format{to_string(Design{}.format)};
   std::string b_layout{to_string(Design{}.b_layout)};
   int c_buffers = Design{}.c_buffers;
@@ -41,13 +41,14 @@ struct DesignFlags {
 };
 
 struct ContextFlags {
-  DesignFlags design;
-  std::optional<std::string> backend;
-  std::string manifest;
-  std::string family;
+  DesignFlags design = {};
+  std::optional<std::string> backend = {};
+  std::string manifest = {};
+  std::string family = {};
   int threads = 0;
-  std::string cpu_target;
-  std::optional<std::string> npu_share;
+  std::string cpu_target = {};
+  std::optional<std::string> npu_share = {};
+  std::optional<std::size_t> cache_bytes = {};
 
   ContextOptions options() const {
     return {.backend = backend ? std::optional(parse_backend(*backend)) : std::nullopt,
@@ -56,7 +57,8 @@ struct ContextFlags {
             .design = design.design(),
             .threads = threads,
             .cpu_target = cpu_target,
-            .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt};
+            .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt,
+            .cache_bytes = cache_bytes};
   }
 };
 

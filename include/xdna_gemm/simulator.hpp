@@ -54,14 +54,14 @@ class XDNA_GEMM_API DeviceFault : public Error {
 };
 
 struct SimulatorOptions {
-  Design design;
+  Design design = {};
   // default_placement(design) unless given. One without parameter writes stands for cores that have the loop
   // counts of its one shape compiled in.
-  std::optional<Placement> placement;
+  std::optional<Placement> placement = {};
   // If not, a core reads its old parameters again as soon as it has finished with them.
   bool rearms_barrier = true;
-  int threads = 0;         // as in ContextOptions
-  std::string cpu_target;  // likewise
+  int threads = 0;              // as in ContextOptions
+  std::string cpu_target = {};  // likewise
 };
 
 // The cores keep their state from one run to the next, so only one thread may use a simulator at a time.

@@ -20,8 +20,8 @@ struct KeptChoices {
 };
 
 struct TuneOptions {
-  ManifestOptions start;  // only designs that make_manifest accepts with these options are ranked
-  KeptChoices keep;
+  ManifestOptions start = {};  // only designs that make_manifest accepts with these options are ranked
+  KeptChoices keep = {};
   std::size_t count = 10;  // how many to return, at most
 };
 

@@ -52,8 +52,8 @@ struct Role {
 };
 
 struct WorkloadGemm {
-  Shape shape;
-  std::vector<Role> roles;
+  Shape shape = {};
+  std::vector<Role> roles = {};
   Index calls = 0;  // in one step, over all its roles
   friend bool operator==(const WorkloadGemm&, const WorkloadGemm&) = default;
 };

@@ -38,8 +38,8 @@ XDNA_GEMM_API const char* xdna_gemm_version(void);
 typedef struct xdna_gemm_context xdna_gemm_context;
 
 /* Options go by name, so that new ones break no binary: backend, manifest, family, threads, cpu_target,
- * npu_share, device, format, rounding, tile, columns, b_layout and c_buffers. The values are the command
- * line's. */
+ * npu_share, cache_bytes, device, format, rounding, tile, columns, b_layout and c_buffers. The values are the
+ * command line's. */
 typedef struct xdna_gemm_option {
   const char* name;
   const char* value;
@@ -106,7 +106,10 @@ enum {
   XDNA_GEMM_GELU = 1, /* GPT-2's tanh form */
   XDNA_GEMM_RELU = 2,
   XDNA_GEMM_SILU = 3,
-  XDNA_GEMM_GELU_BACKWARD = 4 /* multiplies by GELU's slope at pre_activation, which it only reads */
+  /* These multiply by the function's slope at pre_activation, which they only read. */
+  XDNA_GEMM_GELU_BACKWARD = 4,
+  XDNA_GEMM_RELU_BACKWARD = 5,
+  XDNA_GEMM_SILU_BACKWARD = 6
 };
 
 /* Start from XDNA_GEMM_EPILOGUE_INIT, which changes nothing, and set the fields that you need. */
@@ -127,13 +130,17 @@ typedef struct xdna_gemm_epilogue {
 XDNA_GEMM_API int xdna_gemm_matmul(const xdna_gemm_context* context, xdna_gemm_input a, xdna_gemm_input b,
                                    xdna_gemm_output c, const xdna_gemm_epilogue* epilogue);
 
-/* ---- Packed matrices: a snapshot of B, converted once for many products on one context. ---- */
+/* ---- Packed matrices: a snapshot, converted once for many products on one context. ---- */
 
 typedef struct xdna_gemm_packed xdna_gemm_packed;
 
 /* On failure, *packed becomes NULL. */
 XDNA_GEMM_API int xdna_gemm_packed_create(const xdna_gemm_context* context, xdna_gemm_input b,
                                           xdna_gemm_packed** packed);
+
+/* Another handle on the same snapshot, for products with its transpose. Each handle is destroyed by itself.
+ */
+XDNA_GEMM_API int xdna_gemm_packed_transposed(const xdna_gemm_packed* packed, xdna_gemm_packed** transposed);
 
 /* Takes a new snapshot of the same size, in place. No product may be reading this one meanwhile. */
 XDNA_GEMM_API int xdna_gemm_packed_refill(xdna_gemm_packed* packed, xdna_gemm_input b);
@@ -145,6 +152,28 @@ XDNA_GEMM_API void xdna_gemm_packed_destroy(xdna_gemm_packed* packed);
 XDNA_GEMM_API int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a,
                                           const xdna_gemm_packed* b, xdna_gemm_output c,
                                           const xdna_gemm_epilogue* epilogue);
+
+/* ---- Kept matrices: the NPU holds on to what it converts of your own matrix, transposed or not. ---- */
+
+typedef struct xdna_gemm_kept xdna_gemm_kept;
+
+enum {
+  XDNA_GEMM_CHANGES_ANNOUNCED = 0,  /* you promise to call xdna_gemm_refresh after each change */
+  XDNA_GEMM_CHANGES_UNANNOUNCED = 1 /* a product that would use a copy first reads every byte of the matrix */
+};
+
+/* On failure, *kept becomes NULL. Destroy the handle before you free the matrix. */
+XDNA_GEMM_API int xdna_gemm_kept_create(const xdna_gemm_context* context, xdna_gemm_input matrix, int changes,
+                                        xdna_gemm_kept** kept);
+
+/* It accepts NULL, and may come before or after the context's end. */
+XDNA_GEMM_API void xdna_gemm_kept_destroy(xdna_gemm_kept* kept);
+
+/* Announces a change to a part of a kept matrix. Threads may announce different parts at once. */
+XDNA_GEMM_API int xdna_gemm_refresh(const xdna_gemm_context* context, xdna_gemm_input changed);
+
+/* What the converted copies of packed and kept matrices take. The option cache_bytes limits it. */
+XDNA_GEMM_API int xdna_gemm_context_cached_bytes(const xdna_gemm_context* context, size_t* bytes);
 
 /* ---- Products in flight ---- */
 

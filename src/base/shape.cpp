@@ -19,6 +19,12 @@ std::size_t checked_element_count(Index rows, Index cols) {
   return static_cast<std::size_t>(rows * cols);
 }
 
+void check_element_count(std::size_t count, Index rows, Index cols) {
+  if (count == checked_element_count(rows, cols)) return;
+  fail(ErrorCode::invalid_argument, "a span of {} values is no {}x{} matrix: give one of {}", count, rows,
+       cols, rows * cols);
+}
+
 void check_shape(const Shape& shape) {
   checked_element_count(shape.m, shape.k);
   checked_element_count(shape.k, shape.n);

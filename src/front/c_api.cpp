@@ -25,6 +25,10 @@ struct xdna_gemm_packed {
   xdna_gemm::PackedMatrix matrix;
 };
 
+struct xdna_gemm_kept {
+  xdna_gemm::KeptMatrix matrix;
+};
+
 struct xdna_gemm_pending {
   xdna_gemm::Pending product;
 };
@@ -62,9 +66,10 @@ T* required(T* pointer, std::string_view name) {
   return pointer;
 }
 
-int whole_number(std::string_view name, std::string_view text) {
+template <class Number = int>
+Number whole_number(std::string_view name, std::string_view text) {
   try {
-    return parse_number<int>(text);
+    return parse_number<Number>(text);
   } catch (const Error& error) {
     fail(error.code(), "the option {}: {}", name, error.what());
   }
@@ -86,13 +91,19 @@ void set_option(ContextFlags& flags, std::string_view name, std::string_view val
     field = whole_number(name, value);
     return true;
   };
+  const auto bytes = [&](std::string_view candidate, auto& field) {
+    if (!matches(candidate)) return false;
+    field = whole_number<std::size_t>(name, value);
+    return true;
+  };
   DesignFlags& design = flags.design;
-  const bool found =
-      text("backend", flags.backend) || text("manifest", flags.manifest) || text("family", flags.family) ||
-      number("threads", flags.threads) || text("cpu_target", flags.cpu_target) ||
-      text("npu_share", flags.npu_share) || text("device", design.device) || text("format", design.format) ||
-      text("rounding", design.rounding) || text("tile", design.tile) || number("columns", design.columns) ||
-      text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
+  const bool found = text("backend", flags.backend) || text("manifest", flags.manifest) ||
+                     text("family", flags.family) || number("threads", flags.threads) ||
+                     text("cpu_target", flags.cpu_target) || text("npu_share", flags.npu_share) ||
+                     bytes("cache_bytes", flags.cache_bytes) || text("device", design.device) ||
+                     text("format", design.format) || text("rounding", design.rounding) ||
+                     text("tile", design.tile) || number("columns", design.columns) ||
+                     text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
   if (!found) fail(ErrorCode::invalid_argument, "there is no option '{}': use one of {}", name, known);
 }
 
@@ -111,7 +122,7 @@ MatrixView<T> typed_view(const View& view) {
   return {static_cast<T*>(view.data), view.rows, view.cols, view.row_stride, view.col_stride};
 }
 
-InputView input_view(char name, const xdna_gemm_input& view) {
+InputView input_view(std::string_view name, const xdna_gemm_input& view) {
   if (view.type == XDNA_GEMM_F32) return typed_view<const float>(view);
   if (view.type == XDNA_GEMM_BF16) return typed_view<const Bf16>(view);
   fail(ErrorCode::invalid_argument, "{}'s type is {}: use XDNA_GEMM_F32 or XDNA_GEMM_BF16", name, view.type);
@@ -142,12 +153,7 @@ Epilogue epilogue_for(const xdna_gemm_output& c, const xdna_gemm_epilogue* calle
   if (callers == nullptr) return {};
   constexpr std::size_t first_bytes = offsetof(xdna_gemm_epilogue, pre_activation) + sizeof(xdna_gemm_output);
   const xdna_gemm_epilogue given = as_we_know_it(*callers, "epilogue", first_bytes);
-  static_assert(static_cast<int>(Activation::gelu_backward) == XDNA_GEMM_GELU_BACKWARD);
-  if (given.activation < XDNA_GEMM_NO_ACTIVATION || given.activation > XDNA_GEMM_GELU_BACKWARD) {
-    fail(ErrorCode::invalid_argument,
-         "the activation is {}: use XDNA_GEMM_NO_ACTIVATION, XDNA_GEMM_GELU or another of their enum",
-         given.activation);
-  }
+  static_assert(static_cast<int>(Activation::silu_backward) == XDNA_GEMM_SILU_BACKWARD);
   return {.alpha = given.alpha,
           .beta = given.beta,
           .bias = {given.bias, given.bias == nullptr ? 0 : checked_element_count(1, c.cols)},
@@ -162,13 +168,13 @@ int submit(const xdna_gemm_context* context, const xdna_gemm_input& a, const Get
     *required(pending, "the place for the handle") = nullptr;
     const auto& npu = required(context, "the context")->context;
     *pending = new xdna_gemm_pending{
-        npu.submit(input_view('A', a), get_b(), typed_view<float>(c), epilogue_for(c, epilogue))};
+        npu.submit(input_view("A", a), get_b(), typed_view<float>(c), epilogue_for(c, epilogue))};
   });
 }
 
 BatchItem batch_item(const xdna_gemm_input& a, const xdna_gemm_input& b, const xdna_gemm_output& c,
                      const xdna_gemm_epilogue* epilogue) {
-  return {input_view('A', a), input_view('B', b), typed_view<float>(c), epilogue_for(c, epilogue)};
+  return {input_view("A", a), input_view("B", b), typed_view<float>(c), epilogue_for(c, epilogue)};
 }
 
 // The view of op(X), which is rows x cols.
@@ -249,19 +255,26 @@ int xdna_gemm_matmul(const xdna_gemm_context* context, xdna_gemm_input a, xdna_g
                      xdna_gemm_output c, const xdna_gemm_epilogue* epilogue) {
   return guarded([&] {
     const auto& npu = required(context, "the context")->context;
-    npu.gemm(input_view('A', a), input_view('B', b), typed_view<float>(c), epilogue_for(c, epilogue));
+    npu.gemm(input_view("A", a), input_view("B", b), typed_view<float>(c), epilogue_for(c, epilogue));
   });
 }
 
 int xdna_gemm_packed_create(const xdna_gemm_context* context, xdna_gemm_input b, xdna_gemm_packed** packed) {
   return guarded([&] {
     *required(packed, "the place for the packed matrix") = nullptr;
-    *packed = new xdna_gemm_packed{required(context, "the context")->context.pack(input_view('B', b))};
+    *packed = new xdna_gemm_packed{required(context, "the context")->context.pack(input_view("B", b))};
+  });
+}
+
+int xdna_gemm_packed_transposed(const xdna_gemm_packed* packed, xdna_gemm_packed** transposed) {
+  return guarded([&] {
+    *required(transposed, "the place for the transpose") = nullptr;
+    *transposed = new xdna_gemm_packed{required(packed, "the packed matrix")->matrix.transposed()};
   });
 }
 
 int xdna_gemm_packed_refill(xdna_gemm_packed* packed, xdna_gemm_input b) {
-  return guarded([&] { required(packed, "the packed matrix")->matrix.refill(input_view('B', b)); });
+  return guarded([&] { required(packed, "the packed matrix")->matrix.refill(input_view("B", b)); });
 }
 
 void xdna_gemm_packed_destroy(xdna_gemm_packed* packed) { delete packed; }
@@ -270,14 +283,38 @@ int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a,
                             xdna_gemm_output c, const xdna_gemm_epilogue* epilogue) {
   return guarded([&] {
     const auto& npu = required(context, "the context")->context;
-    npu.gemm(input_view('A', a), required(b, "the packed matrix")->matrix, typed_view<float>(c),
+    npu.gemm(input_view("A", a), required(b, "the packed matrix")->matrix, typed_view<float>(c),
              epilogue_for(c, epilogue));
+  });
+}
+
+int xdna_gemm_kept_create(const xdna_gemm_context* context, xdna_gemm_input matrix, int changes,
+                          xdna_gemm_kept** kept) {
+  static_assert(static_cast<int>(xdna_gemm::Changes::unannounced) == XDNA_GEMM_CHANGES_UNANNOUNCED);
+  return guarded([&] {
+    *required(kept, "the place for the kept matrix") = nullptr;
+    const auto& npu = required(context, "the context")->context;
+    *kept = new xdna_gemm_kept{
+        npu.keep(input_view("the matrix", matrix), static_cast<xdna_gemm::Changes>(changes))};
+  });
+}
+
+void xdna_gemm_kept_destroy(xdna_gemm_kept* kept) { delete kept; }
+
+int xdna_gemm_refresh(const xdna_gemm_context* context, xdna_gemm_input changed) {
+  return guarded(
+      [&] { required(context, "the context")->context.refresh(input_view("the matrix", changed)); });
+}
+
+int xdna_gemm_context_cached_bytes(const xdna_gemm_context* context, size_t* bytes) {
+  return guarded([&] {
+    *required(bytes, "the place for the count") = required(context, "the context")->context.cached_bytes();
   });
 }
 
 int xdna_gemm_submit(const xdna_gemm_context* context, xdna_gemm_input a, xdna_gemm_input b,
                      xdna_gemm_output c, const xdna_gemm_epilogue* epilogue, xdna_gemm_pending** pending) {
-  return submit(context, a, [&] { return input_view('B', b); }, c, epilogue, pending);
+  return submit(context, a, [&] { return input_view("B", b); }, c, epilogue, pending);
 }
 
 int xdna_gemm_submit_packed(const xdna_gemm_context* context, xdna_gemm_input a, const xdna_gemm_packed* b,

@@ -14,8 +14,8 @@ namespace xdna_gemm {
 namespace {
 
 constexpr EnumNames<Backend, 5> backend_names{"backend", {"cpu", "exact", "sim", "xrt", "auto"}};
-constexpr EnumNames<Activation, 5> activation_names{"activation",
-                                                    {"none", "gelu", "relu", "silu", "gelu_backward"}};
+constexpr EnumNames<Activation, 7> activation_names{
+    "activation", {"none", "gelu", "relu", "silu", "gelu_backward", "relu_backward", "silu_backward"}};
 
 // The epilogue alone, for a product with no terms.
 void finish_without_product(Output output, CpuTarget target) {
@@ -35,20 +35,19 @@ bool has_terms(const detail::Product& product) {
 void check_product(const detail::Product& product) {
   const InputView a = product.a;
   const InputView c = product.output.c;
-  const Index b_rows = product.packed_b != nullptr ? product.packed_b->rows : product.b.rows();
-  const Index b_cols = product.packed_b != nullptr ? product.packed_b->cols : product.b.cols();
-  if (a.cols() != b_rows || c.rows() != a.rows() || c.cols() != b_cols) {
+  const InputView b = product.b;
+  if (a.cols() != b.rows() || c.rows() != a.rows() || c.cols() != b.cols()) {
     fail(ErrorCode::invalid_argument,
          "cannot multiply A ({}x{}) by B ({}x{}) into C ({}x{}): they must be MxK, KxN and MxN; "
          "is a transposed() missing?",
-         a.rows(), a.cols(), b_rows, b_cols, c.rows(), c.cols());
+         a.rows(), a.cols(), b.rows(), b.cols(), c.rows(), c.cols());
   }
   check_outputs(product.output);
   if (!has_terms(product)) return;
   check_input("A", a);
-  check_input("B", product.b);
+  check_input("B", b);
   check_apart(product.output, "A", a);
-  check_apart(product.output, "B", product.b);
+  check_apart(product.output, "B", b);
 }
 
 enum class Return { when_complete, when_submitted };
@@ -57,12 +56,16 @@ std::shared_ptr<detail::InFlight> run(detail::Engine& engine, const detail::Prod
   check_product(product);
   const ForkGuard whole;
   const DefaultFloatEnvironment environment;
+  engine.throw_dropped_fault();
+  const detail::Product touched = has_terms(product) ? product : detail::Product{.output = product.output};
+  engine.clear_way_for(touched);
+  engine.settings.cache->check(touched.a);
+  engine.settings.cache->check(touched.b);
+  mark_written(product.output);
   if (!has_terms(product)) {
-    engine.clear_way_for({.output = product.output});
     finish_without_product(product.output, engine.settings.target);
     return nullptr;
   }
-  engine.clear_way_for(product);
   if (when == Return::when_submitted) return engine.submit(product);
   engine.multiply(product);
   return nullptr;
@@ -87,19 +90,29 @@ void run_batch(const Context& context, Index count, const ItemAt& item_at) {
   for (Index i = 0; i < count; ++i) {
     const BatchItem item = item_at(i);
     try {
-      check_product({item.a, item.b, nullptr, {item.c, item.epilogue}});
+      check_product({item.a, item.b, {item.c, item.epilogue}});
     } catch (const Error& error) {
       fail(error.code(), "product {} of the batch: {}", i, error.what());
     }
   }
   std::array<Pending, 8> recent;  // more than the NPU's queue holds
-  for (Index i = 0; i < count; ++i) {
-    const BatchItem item = item_at(i);
-    Pending& slot = recent[i % recent.size()];
-    slot.wait();
-    slot = context.submit(item.a, item.b, item.c, item.epilogue);
+  try {
+    for (Index i = 0; i < count; ++i) {
+      const BatchItem item = item_at(i);
+      Pending& slot = recent[i % recent.size()];
+      slot.wait();
+      slot = context.submit(item.a, item.b, item.c, item.epilogue);
+    }
+    for (Pending& pending : recent) pending.wait();
+  } catch (...) {
+    for (Pending& pending : recent) {
+      try {
+        pending.wait();
+      } catch (...) {  // NOLINT(bugprone-empty-catch): the first fault speaks for the whole batch
+      }
+    }
+    throw;
   }
-  for (Pending& pending : recent) pending.wait();
 }
 
 }  // namespace
@@ -108,32 +121,6 @@ std::string_view to_string(Backend backend) { return backend_names.name(backend)
 Backend parse_backend(std::string_view name) { return backend_names.parse(name); }
 Activation parse_activation(std::string_view name) { return activation_names.parse(name); }
 std::string_view version() { return XDNA_GEMM_VERSION; }
-
-PackedMatrix::PackedMatrix() = default;
-PackedMatrix::PackedMatrix(PackedMatrix&&) noexcept = default;
-PackedMatrix::~PackedMatrix() = default;
-
-PackedMatrix& PackedMatrix::operator=(PackedMatrix&& other) noexcept {
-  operand_ = std::move(other.operand_);  // first, while its engine still lives
-  engine_ = std::move(other.engine_);
-  return *this;
-}
-
-Index PackedMatrix::rows() const { return operand_ ? operand_->rows : 0; }
-Index PackedMatrix::cols() const { return operand_ ? operand_->cols : 0; }
-
-void PackedMatrix::refill(InputView b) {
-  if (b.rows() != rows() || b.cols() != cols()) {
-    fail(ErrorCode::invalid_argument, "cannot refill a {}x{} packed matrix from a {}x{} one: pack a new one",
-         rows(), cols(), b.rows(), b.cols());
-  }
-  check_input("B", b);
-  const ForkGuard whole;
-  const DefaultFloatEnvironment environment;
-  if (b.empty()) return;
-  engine_->clear_way_for({.b = b});
-  operand_->fill(b);
-}
 
 Pending::Pending() = default;
 Pending::Pending(std::shared_ptr<detail::Engine> engine, std::shared_ptr<detail::InFlight> product)
@@ -150,7 +137,9 @@ Pending& Pending::operator=(Pending&& other) noexcept {
 Pending::~Pending() {
   try {
     wait();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): whoever drops a product unseen has no use for its C
+  } catch (...) {
+    const ForkGuard whole;
+    engine_->drop_fault(std::current_exception());
   }
 }
 
@@ -162,39 +151,42 @@ void Pending::wait() {
 }
 
 Context::Context() : Context(ContextOptions{}) {}
-Context::Context(const ContextOptions& options) : engine_(detail::make_engine(detail::resolve(options))) {}
+Context::Context(const ContextOptions& options) {
+  const ForkGuard whole;
+  engine_ = detail::make_engine(detail::resolve(options));
+}
 
 void Context::gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
-  run(*engine_, {a, b, nullptr, {c, epilogue}}, Return::when_complete);
+  run(*engine_, {a, b, {c, epilogue}}, Return::when_complete);
 }
 
 void Context::gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, const Epilogue& epilogue) const {
-  run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_complete);
+  run(*engine_, {a, own_view(b), {c, epilogue}}, Return::when_complete);
 }
 
 void Context::gemm(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) const {
-  run(*engine_, {a, b, nullptr, {c.view, epilogue}}, Return::when_complete);
+  run(*engine_, {a, b, {c.view, epilogue}}, Return::when_complete);
 }
 
 void Context::gemm(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue) const {
-  run(*engine_, {a, {}, own_operand(b), {c.view, epilogue}}, Return::when_complete);
+  run(*engine_, {a, own_view(b), {c.view, epilogue}}, Return::when_complete);
 }
 
 Pending Context::submit(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
-  return {engine_, run(*engine_, {a, b, nullptr, {c, epilogue}}, Return::when_submitted)};
+  return {engine_, run(*engine_, {a, b, {c, epilogue}}, Return::when_submitted)};
 }
 
 Pending Context::submit(InputView a, const PackedMatrix& b, MatrixView<float> c,
                         const Epilogue& epilogue) const {
-  return {engine_, run(*engine_, {a, {}, own_operand(b), {c, epilogue}}, Return::when_submitted)};
+  return {engine_, run(*engine_, {a, own_view(b), {c, epilogue}}, Return::when_submitted)};
 }
 
 Pending Context::submit(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) const {
-  return {engine_, run(*engine_, {a, b, nullptr, {c.view, epilogue}}, Return::when_submitted)};
+  return {engine_, run(*engine_, {a, b, {c.view, epilogue}}, Return::when_submitted)};
 }
 
 Pending Context::submit(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue) const {
-  return {engine_, run(*engine_, {a, {}, own_operand(b), {c.view, epilogue}}, Return::when_submitted)};
+  return {engine_, run(*engine_, {a, own_view(b), {c.view, epilogue}}, Return::when_submitted)};
 }
 
 void Context::gemm_batch(std::span<const BatchItem> items) const {
@@ -208,58 +200,38 @@ void Context::gemm_batch(const BatchItem& first, Index count, BatchStrides strid
   run_batch(*this, count, [&](Index i) { return batch_item(first, i, strides); });
 }
 
-const detail::PackedOperand* Context::own_operand(const PackedMatrix& b) const {
-  if (b.engine_ == engine_) return b.operand_.get();
-  fail(ErrorCode::invalid_argument, "B was not packed by this context: pack it again with this one");
-}
-
-PackedMatrix Context::pack(InputView b) const {
-  check_input("B", b);
-  PackedMatrix packed;
-  packed.engine_ = engine_;
-  {
-    const ForkGuard whole;
-    packed.operand_ = engine_->make_packed(b.rows(), b.cols());
-  }
-  packed.refill(b);
-  return packed;
-}
-
-KeptMatrix Context::keep(InputView matrix) const {
-  check_input("the kept matrix", matrix);
-  const ForkGuard whole;
-  KeptMatrix kept;
-  if (matrix.empty()) return kept;
-  // Its buffers must go before their driver does, so it holds the engine too.
-  struct Owner {
-    std::shared_ptr<detail::Engine> engine;
-    std::shared_ptr<detail::KeptOperand> operand;
-  };
-  const auto owner = std::make_shared<Owner>(Owner{engine_, engine_->keep(matrix)});
-  kept.operand_ = {owner, owner->operand.get()};
-  return kept;
-}
-
-void Context::refresh(InputView changed) const {
-  check_input("the changed matrix", changed);
-  const ForkGuard whole;
-  const DefaultFloatEnvironment environment;
-  engine_->clear_way_for({.b = changed});
-  engine_->refresh(changed);
-}
-
 Backend Context::backend() const { return engine_->settings.backend; }
 std::string_view Context::backend_reason() const { return engine_->settings.reason; }
-std::vector<FamilyUse> Context::families_used() const { return engine_->families_used(); }
-std::vector<ShareChoice> Context::share_choices() const { return engine_->share_choices(); }
+
+// Whatever takes an engine's lock keeps fork() out meanwhile.
+std::vector<FamilyUse> Context::families_used() const {
+  const ForkGuard whole;
+  return engine_->families_used();
+}
+
+std::vector<ShareChoice> Context::share_choices() const {
+  const ForkGuard whole;
+  return engine_->share_choices();
+}
+
 void Context::keep_share_choices(std::span<const ShareChoice> choices) const {
+  const ForkGuard whole;
   engine_->keep_share_choices(choices);
 }
+
+Counters Context::counters() const {
+  const ForkGuard whole;
+  return engine_->counters();
+}
+
+std::size_t Context::scratch_bytes() const {
+  const ForkGuard whole;
+  return engine_->scratch_bytes();
+}
+
 std::optional<double> Context::npu_share() const { return engine_->settings.npu_share; }
-Counters Context::counters() const { return engine_->counters(); }
 const Design& Context::design() const { return engine_->settings.design; }
 int Context::threads() const { return engine_->settings.threads; }
 std::string_view Context::cpu_target() const { return engine_->settings.target.name(); }
-std::size_t Context::scratch_bytes() const { return engine_->scratch_bytes(); }
 
 }  // namespace xdna_gemm

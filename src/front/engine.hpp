@@ -1,8 +1,12 @@
 // What a backend implements. The front end has checked every argument and settled empty products.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <exception>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "src/front/output.hpp"
 #include "src/front/settings.hpp"
@@ -10,30 +14,10 @@
 
 namespace xdna_gemm::detail {
 
-// A backend's own form of a K x N matrix B.
-class PackedOperand {
- public:
-  PackedOperand(Index k, Index n) : rows(k), cols(n) {}
-  virtual ~PackedOperand() = default;
-
-  // `b` is rows x cols, and not empty.
-  virtual void fill(InputView b) = 0;
-
-  const Index rows;
-  const Index cols;
-};
-
-// What a backend has converted of a caller's matrix.
-class KeptOperand {
- public:
-  virtual ~KeptOperand() = default;
-};
-
 // M, K and N are at least 1.
 struct Product {
   InputView a;
-  InputView b;  // unless packed
-  const PackedOperand* packed_b = nullptr;
+  InputView b;
   Output output;
 
   Shape shape() const { return {a.rows(), a.cols(), output.c.cols()}; }
@@ -71,13 +55,26 @@ class Engine {
   virtual std::vector<ShareChoice> share_choices() const { return {}; }
   virtual void keep_share_choices(std::span<const ShareChoice> /*choices*/) {}
 
-  virtual std::unique_ptr<PackedOperand> make_packed(Index k, Index n) = 0;
-  virtual std::shared_ptr<KeptOperand> keep(InputView /*matrix*/) { return nullptr; }
-  virtual void refresh(InputView /*changed*/) {}
   virtual std::size_t scratch_bytes() const = 0;
   virtual std::vector<FamilyUse> families_used() const { return {}; }
 
+  // The fault of a product whose handle was dropped waits here for the next call.
+  void drop_fault(std::exception_ptr fault) {
+    const std::scoped_lock lock(dropped_mutex_);
+    if (!has_dropped_fault_.exchange(true)) dropped_fault_ = std::move(fault);
+  }
+  void throw_dropped_fault() {
+    if (!has_dropped_fault_) return;
+    const std::scoped_lock lock(dropped_mutex_);
+    if (has_dropped_fault_.exchange(false)) std::rethrow_exception(std::exchange(dropped_fault_, nullptr));
+  }
+
   const Settings settings;
+
+ private:
+  std::atomic<bool> has_dropped_fault_ = false;
+  std::mutex dropped_mutex_;
+  std::exception_ptr dropped_fault_;
 };
 
 // Defined in backends/factory.cpp: the only way from src/ into backends/.

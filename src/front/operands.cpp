@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "src/cache/operand_cache.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm {
@@ -70,6 +71,17 @@ bool footprints_meet(const Footprint& a, const Footprint& b) {
 
 }  // namespace
 
+void mark_written(const Output& output) {
+  detail::OperandCache::mark_stale(output.c);
+  if (!output.reads_pre_activation()) detail::OperandCache::mark_stale(output.epilogue.pre_activation);
+}
+
+Range addresses_of(InputView view) {
+  if (view.empty()) return {};
+  const Footprint footprint(view);
+  return {footprint.begin, footprint.end()};
+}
+
 bool may_overlap(InputView one, InputView other) {
   return !one.empty() && !other.empty() && footprints_meet(Footprint(one), Footprint(other));
 }
@@ -111,7 +123,12 @@ void check_outputs(const Output& output) {
   const InputView c = output.c;
   const MatrixView<float> kept = output.epilogue.pre_activation;
   check_output("C", c);
-  const bool reads_kept = output.epilogue.activation == Activation::gelu_backward && !c.empty();
+  if (const Activation asked = output.epilogue.activation;
+      asked < Activation::none || asked > Activation::silu_backward) {
+    fail(ErrorCode::invalid_argument, "the activation is {}: use one of the named ones, from 0 to {}",
+         static_cast<int>(asked), static_cast<int>(Activation::silu_backward));
+  }
+  const bool reads_kept = output.reads_pre_activation() && !c.empty();
   if (output.keeps_pre_activation() || !kept.empty() || reads_kept) {
     if (kept.rows != c.rows() || kept.cols != c.cols()) {
       fail(ErrorCode::invalid_argument, "pre_activation is {}x{} but must be the size of C, {}x{}", kept.rows,

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "src/front/output.hpp"
+#include "src/runtime/team.hpp"
 #include "xdna_gemm/matrix.hpp"
 
 namespace xdna_gemm {
@@ -17,6 +18,12 @@ void check_output(std::string_view name, InputView view);
 
 // C, the bias and the pre-activation: each on its own, and against the others.
 void check_outputs(const Output& output);
+
+// Tells every context's cache that a product is about to write there.
+void mark_written(const Output& output);
+
+// From the lowest byte that a view touches to just past the highest.
+Range addresses_of(InputView view);
 
 // Blocks of one parent matrix are apart when they share no element.
 bool may_overlap(InputView one, InputView other);

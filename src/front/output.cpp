@@ -40,6 +40,21 @@ HWY_INLINE Floats gelu_slope(Floats input) {
   return hn::IfThenElse(hn::IsNaN(input), input, slope);
 }
 
+// With s = 1 / (1 + exp(-x)), the slope of x s is s + x s (1 - s).
+HWY_INLINE Floats silu_slope(Floats input) {
+  constexpr float flat_beyond = 100;  // and no infinity meets a zero
+  const Floats x = hn::Clamp(input, splat(-flat_beyond), splat(flat_beyond));
+  const Floats s = over_one_plus_exp(splat(1.0F), hn::Neg(x));
+  return hn::IfThenElse(hn::IsNaN(input), input, hn::MulAdd(x, hn::Mul(s, hn::Sub(splat(1.0F), s)), s));
+}
+
+template <Activation activation>
+HWY_INLINE Floats times_slope(Floats y, Floats input) {
+  if constexpr (activation == Activation::relu_backward)
+    return hn::IfThenZeroElse(hn::Le(input, splat(0.0F)), y);
+  return hn::Mul(y, activation == Activation::gelu_backward ? gelu_slope(input) : silu_slope(input));
+}
+
 template <Activation activation>
 HWY_INLINE Floats activate(Floats y) {
   if constexpr (activation == Activation::gelu) return over_one_plus_exp(y, gelu_exponent(y));
@@ -77,8 +92,8 @@ void finish_rows(MatrixView<const float> sums, Index first_row, Index first_col,
 
   const auto finish_vector = [=](Index row, Index col, auto access) HWY_ATTR {
     Floats y = apply_linear(access.load(sums.data + row * sums.row_stride + col, 1), out, row, col, access);
-    if constexpr (activation == Activation::gelu_backward) {
-      y = hn::Mul(y, gelu_slope(access.load(&kept(row, col), kept.col_stride)));
+    if constexpr (activation >= Activation::gelu_backward) {
+      y = times_slope<activation>(y, access.load(&kept(row, col), kept.col_stride));
     } else {
       if (kept.data != nullptr) access.store(y, &kept(row, col), kept.col_stride);
       y = activate<activation>(y);
@@ -106,6 +121,10 @@ void finish_f32(MatrixView<const float> sums, Index row, Index col, const Output
       return finish_rows<Activation::silu>(sums, row, col, output);
     case Activation::gelu_backward:
       return finish_rows<Activation::gelu_backward>(sums, row, col, output);
+    case Activation::relu_backward:
+      return finish_rows<Activation::relu_backward>(sums, row, col, output);
+    case Activation::silu_backward:
+      return finish_rows<Activation::silu_backward>(sums, row, col, output);
   }
 }
 

@@ -46,6 +46,7 @@ struct Output {
   Epilogue epilogue;
 
   bool keeps_pre_activation() const { return epilogue.pre_activation.data != nullptr; }
+  bool reads_pre_activation() const { return epilogue.activation >= Activation::gelu_backward; }
   bool is_linear() const { return epilogue.activation == Activation::none && !keeps_pre_activation(); }
 
   Output block(Index row, Index col, Index height, Index width) const {

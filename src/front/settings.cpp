@@ -1,6 +1,7 @@
 #include "src/front/settings.hpp"
 
 #include "src/runtime/threads.hpp"
+#include "support/cgroup.hpp"
 #include "support/fail.hpp"
 #include "support/number.hpp"
 #include "xdna_gemm/family.hpp"
@@ -59,6 +60,10 @@ Settings resolve(const ContextOptions& options) {
                     .npu_share = options.npu_share};
   if (options.npu_share) check_share(*options.npu_share, settings.backend);
   if (has_manifest) adopt_manifest(options, settings);
+  static const auto default_cache_bytes = static_cast<std::size_t>(memory_limit_bytes() / 4);
+  settings.cache =
+      std::make_shared<OperandCache>(options.cache_bytes.value_or(default_cache_bytes), settings.threads,
+                                     settings.backend == Backend::exact || settings.backend == Backend::sim);
   return settings;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "src/cache/operand_cache.hpp"
 #include "src/simd/target.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -18,7 +19,8 @@ struct Settings {
   std::string family_selection = "auto";
   int threads = 1;
   CpuTarget target;
-  std::optional<double> npu_share;  // in an engine, only if it shares
+  std::optional<double> npu_share;      // in an engine, only if it shares
+  std::shared_ptr<OperandCache> cache;  // both sides of a shared context have the same one
 };
 
 Settings resolve(const ContextOptions& options);

@@ -3,6 +3,7 @@
 #include "src/front/operands.hpp"
 #include "src/front/output.hpp"
 #include "src/pack/padded.hpp"
+#include "src/runtime/fork_guard.hpp"
 #include "src/runtime/team.hpp"
 #include "support/fail.hpp"
 
@@ -22,6 +23,8 @@ void pack_padded(InputView source, MatrixView<Bf16> padded) {
   }
   const PackPadded pack = pack_padded_for(find_target());
   const DefaultFloatEnvironment environment;
+  const ForkGuard whole;
+  mark_written({padded});
   pack(source, padded);
 }
 
@@ -37,6 +40,8 @@ void unpack_padded(MatrixView<const float> padded, MatrixView<float> c, const Ep
   }
   const Finish finish = finish_for(find_target());
   const DefaultFloatEnvironment environment;
+  const ForkGuard whole;
+  mark_written(output);
   finish(padded.block(0, 0, c.rows, c.cols), 0, 0, output);
 }
 

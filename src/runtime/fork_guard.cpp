@@ -9,12 +9,9 @@ namespace {
 // Unlike a std::shared_mutex, this lets fork() through while other threads keep starting products.
 pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
-void before_fork() {
-  pthread_rwlock_wrlock(&calls);
-  // GCC's OpenMP would have the child wait for this thread's team. Both processes start a new one when they
-  // need it.
-  omp_pause_resource_all(omp_pause_soft);
-}
+thread_local int guards_held = 0;
+
+void before_fork() { pthread_rwlock_wrlock(&calls); }
 
 void in_parent() { pthread_rwlock_unlock(&calls); }
 
@@ -27,9 +24,11 @@ ForkGuard::ForkGuard() {
   // Handlers run last to first, and LLVM's OpenMP must not have locked itself for the fork before ours does.
   [[maybe_unused]] static const int registered =
       (omp_get_max_threads(), pthread_atfork(before_fork, in_parent, in_child));
-  pthread_rwlock_rdlock(&calls);
+  if (guards_held++ == 0) pthread_rwlock_rdlock(&calls);
 }
 
-ForkGuard::~ForkGuard() { pthread_rwlock_unlock(&calls); }
+ForkGuard::~ForkGuard() {
+  if (--guards_held == 0) pthread_rwlock_unlock(&calls);
+}
 
 }  // namespace xdna_gemm

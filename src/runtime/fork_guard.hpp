@@ -4,7 +4,6 @@
 namespace xdna_gemm {
 
 // While one exists, fork() waits, so that no child inherits a lock that is held or a half-changed workspace.
-// A thread may hold only one at a time.
 class ForkGuard {
  public:
   ForkGuard();

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <thread>
 
+#include "src/runtime/deputy.hpp"
 #include "src/runtime/threads.hpp"
 #include "xdna_gemm/shape.hpp"
 
@@ -44,6 +45,14 @@ struct Range {
     return {cut(index), cut(index + 1)};
   }
 
+  // Its size is 0 or less if they share nothing.
+  Range overlap(Range other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+
+  // The least that holds both.
+  Range hull(Range other) const {
+    return size() <= 0 ? other : Range{std::min(begin, other.begin), std::max(end, other.end)};
+  }
+
   // The piece that starts at `start` and holds at most `length`.
   Range from(Index start, Index length) const { return {start, std::min(end, start + length)}; }
 };
@@ -75,8 +84,12 @@ void run_team(int threads, const Work& work) {
   };
   threads = usable_threads(threads);
   if (threads == 1) return run({});
+  const auto lead = [&] {
 #pragma omp parallel num_threads(threads)
-  run({omp_get_thread_num(), omp_get_num_threads()});
+    run({omp_get_thread_num(), omp_get_num_threads()});
+  };
+  if (!needs_deputy()) return lead();
+  if (!run_on_deputy(std::cref(lead))) run({});
 }
 
 // For one pass over memory. Waking a team takes a few microseconds, in which one core moves about this much.

@@ -43,7 +43,7 @@ TEST_CASE("any blocking gives the same bits") {
 
       Matrix<float> c = before;
       cpu::Workspace workspace;
-      cpu::run_blocked({a, b, nullptr, {MatrixView<float>(c), {.beta = 2}}}, blocking, toolkit, workspace);
+      cpu::run_blocked({a, b, {MatrixView<float>(c), {.beta = 2}}}, nullptr, blocking, toolkit, workspace);
       CHECK_MESSAGE(count_differences(c, expected) == 0, to_string(shape), " on ", target.name());
     }
   }

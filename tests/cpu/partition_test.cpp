@@ -70,7 +70,7 @@ TEST_CASE("a load counts the elements that a run really packs") {
   Matrix<float> c(shape.m, shape.n);
   cpu::Workspace workspace;
   elements_packed = 0;
-  cpu::run_blocked({a, b, nullptr, {MatrixView<float>(c), {}}}, blocking, toolkit, workspace);
+  cpu::run_blocked({a, b, {MatrixView<float>(c), {}}}, nullptr, blocking, toolkit, workspace);
   CHECK(elements_packed == 70 * (100 + 3 * 300));
   CHECK(cpu::count_load(shape, blocking).times_packed == 2.5);
 }

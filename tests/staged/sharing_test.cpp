@@ -62,26 +62,6 @@ TEST_CASE("counters give each side its own work and a dropped handle still finis
         0);
 }
 
-TEST_CASE("a kept matrix is converted once and again only where it is refreshed") {
-  const Context context({.backend = Backend::sim, .design = narrow_blocks});
-  Matrix<float> a(1, 2);
-  a(0, 0) = 1;
-  Matrix<float> b(2, 2);
-  Matrix<float> c(1, 2);
-  const auto product = [&] {
-    context.gemm(a, b, c);
-    return std::pair(c(0, 0), c(0, 1));
-  };
-  KeptMatrix kept = context.keep(b.transposed());
-  product();
-  b(0, 0) = b(0, 1) = 5;
-  CHECK(product() == std::pair(0.0F, 0.0F));
-  context.refresh(b.view().block(0, 1, 2, 1));
-  CHECK(product() == std::pair(0.0F, 5.0F));
-  kept = {};
-  CHECK(product() == std::pair(5.0F, 5.0F));
-}
-
 TEST_CASE("a bf16 result is the f32 result rounded") {
   Random random(4);
   const Matrix<float> a = gaussian(random, 13, 9);

@@ -48,6 +48,21 @@ TEST_CASE("a lasting fault surfaces in its own wait and in a product that needs 
   CHECK_NOTHROW(npu.gemm(a, a, lost));
 }
 
+TEST_CASE("the fault of a dropped handle is thrown once by the next call") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({{side, side, side}}));
+  const Context npu = bundle.open();
+  const Matrix<float> a(side, side);
+  Matrix<float> lost(side, side);
+  Matrix<float> other(side, side);
+  machine.fail_after(0, Failure::error_state, 2);
+  {
+    const Pending dropped = npu.submit(a, a, lost);
+  }
+  CHECK_ERROR(npu.gemm(a, a, other), "failed twice");
+  CHECK_NOTHROW(npu.gemm(a, a, other));
+}
+
 TEST_CASE("weights that locked memory cannot hold are staged instead") {
   const Machine machine;
   machine->memlock_bytes = 65 << 20;  // XRT's heap takes 64 MiB, and each B a quarter of the rest

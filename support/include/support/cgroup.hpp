@@ -1,6 +1,8 @@
 // The limits that a container or systemd puts on this process, by version 2 of Linux's control groups.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -25,6 +27,12 @@ inline std::optional<double> cgroup_limit(const char* name, const std::filesyste
     }
     if (group.empty()) return least;
   }
+}
+
+// The machine's, or less in a container.
+inline double memory_limit_bytes() {
+  const double installed = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * ::getpagesize();
+  return std::min(installed, cgroup_limit("memory.max").value_or(installed));
 }
 
 }  // namespace xdna_gemm
