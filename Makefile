@@ -1,4 +1,4 @@
-# The front door: each target does all of its own set-up. Plain CMake works too; see docs/building.md.
+# The front door: each target does all of its own set-up. Plain CMake works too; see docs/installing.md.
 
 # For `make finetune`. MODEL is a name on the Hugging Face hub.
 MODEL = openai-community/gpt2

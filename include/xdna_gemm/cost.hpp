@@ -1,5 +1,5 @@
 // An estimate of how long the NPU takes, from the constants in a Device's row. It leaves out the host's
-// work and changes of context. docs/cost-model.md gives the formula, its error and its limits.
+// work and changes of context. docs/planning.md gives the formula, its error and its limits.
 #pragma once
 
 #include <string_view>

@@ -77,7 +77,7 @@ struct DriverFacts {
   friend bool operator==(const DriverFacts&, const DriverFacts&) = default;
 };
 
-// The cost model's constants. docs/cost-model.md says which are fitted, which published and which assumed.
+// The cost model's constants. docs/planning.md says which are fitted, which published and which assumed.
 struct DeviceCosts {
   double dispatch_seconds = 0;  // for each launch
   double dram_bytes_per_second = 0;

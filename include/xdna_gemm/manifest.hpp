@@ -1,5 +1,5 @@
 // A manifest lists the designs and launches that a compiler must build. Once they are built it names their
-// files too, and its folder is the bundle that a backend loads. docs/manifests.md describes the format.
+// files too, and its folder is the bundle that a backend loads. docs/bundles.md describes the format.
 #pragma once
 
 #include <filesystem>

@@ -1,5 +1,5 @@
 // An NPU with one xclbin loaded, on any CPU. It interprets instruction streams, never sees a plan, and
-// reports what would hang or corrupt a real device. docs/simulator.md describes the model.
+// reports what would hang or corrupt a real device. See docs/instruction-streams.md.
 //
 //   xdna_gemm::Simulator npu({.design = design});
 //   npu.run(stream, a, b, c);

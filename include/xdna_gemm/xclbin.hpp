@@ -1,5 +1,5 @@
 // An xclbin holds the array's whole configuration, so a GEMM's design can be read back from its DMAs and
-// routes. The cores' programs are not read; docs/xclbins.md says what that hides.
+// routes. The cores' programs are not read; docs/bundles.md says what that hides.
 #pragma once
 
 #include <cstdint>

@@ -90,7 +90,7 @@ def _digest(roots: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for root in roots:
         if not root.exists():
-            raise InputError(f"the install lacks {root}; docs/iron-build.md says which versions to install")
+            raise InputError(f"the install lacks {root}; docs/bundles.md says which versions to install")
         for path in sorted(filter(Path.is_file, [root, *root.rglob("*")])):
             digest.update(os.fsencode(f"{path.relative_to(root)}\0{path.stat().st_size}\0"))
             with path.open("rb") as file:

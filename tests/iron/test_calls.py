@@ -1,4 +1,4 @@
-"""The exact commands. The expected words come from the upstream sources that docs/iron-build.md lists."""
+"""The exact commands. The expected words come from the upstream sources that docs/bundles.md lists."""
 
 import shlex
 import shutil

@@ -11,7 +11,7 @@ std::string shipped(const std::string& name) {
 }
 
 TEST_CASE("the shipped manifests are fresh") {
-  INFO("docs/manifests.md has the commands that write them");
+  INFO("docs/bundles.md has the commands that write them");
   const Program program;
   CHECK(program.output("manifest gpt2") == shipped("gpt2-npu1.json"));
   CHECK(program.output("manifest gpt2 --device npu2") == shipped("gpt2-npu2.json"));

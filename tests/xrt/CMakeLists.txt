@@ -1,4 +1,4 @@
-# The xrt backend, through Debian's XRT and over a stand-in kernel driver. See docs/testing-xrt.md.
+# The xrt backend, through Debian's XRT and over a stand-in kernel driver. See docs/testing.md.
 
 if(NOT TARGET xdna_gemm_test_driver OR NOT TARGET xdna-finetune)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)

@@ -66,7 +66,7 @@ class Recording:
         toolchain: str = "iron",
         narrow_family: bool = False,
     ) -> None:
-        """Writes an unbuilt manifest, by default for the model's own design. See docs/manifests.md.
+        """Writes an unbuilt manifest, by default for the model's own design. See docs/bundles.md.
 
         A path that does not end in .json is the bundle's folder, which is made if need be.
         """
