@@ -13,9 +13,11 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "xdna_gemm/check_gemm.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
@@ -82,6 +84,8 @@ InputView input_view(const Input& array) {
 
 const PackedMatrix& right_operand(const PackedMatrix* b) { return *b; }
 InputView right_operand(const Input* b) { return input_view(*b); }
+InputView values_of(const PackedMatrix& b) { return b.view(); }
+InputView values_of(const Input& b) { return input_view(b); }
 
 // Where a product's result goes. It keeps those arrays alive.
 struct Destination {
@@ -131,7 +135,13 @@ void bind_gemm(nb::class_<Context>& context) {
         to.visit_c([&](auto c) { return self.submit(input_view(a), right_operand(&b), c, to.epilogue()); });
     return submitted;
   };
+  const auto check = [](const Input& a, const B& b, const Destination& to) {
+    to.visit_c([&](auto c) { check_gemm(input_view(a), values_of(b), c, to.epilogue()); });
+  };
+  context.def_static("check", check, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a);
   context.def("gemm", gemm, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a, WithoutGil());
+  if constexpr (std::is_same_v<B, PackedMatrix>)  // for an A that is a capsule, and so survives no overload
+    context.def("gemm_packed", gemm, "a"_a.noconvert(), "b"_a, "to"_a, WithoutGil());
   context.def("submit", submit, "a"_a.noconvert(), "b"_a.noconvert(), "to"_a);
 }
 
@@ -171,14 +181,20 @@ nb::tuple design_fields(const Design& design) {
 
 void construct_context(Context* self, const std::optional<std::string>& backend, const std::string& manifest,
                        const std::string& family, const Design& design, int threads,
-                       const std::string& cpu_target, const std::optional<std::string>& npu_share) {
+                       const std::string& cpu_target, const std::optional<std::string>& npu_share,
+                       std::optional<std::size_t> cache_bytes) {
   new (self) Context({.backend = backend ? std::optional(parse_backend(*backend)) : std::nullopt,
                       .manifest = manifest,
                       .family = family,
                       .design = design,
                       .threads = threads,
                       .cpu_target = cpu_target,
-                      .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt});
+                      .npu_share = npu_share ? std::optional(parse_npu_share(*npu_share)) : std::nullopt,
+                      .cache_bytes = cache_bytes});
+}
+
+KeptMatrix keep(const Context& context, const Input& matrix, bool announced) {
+  return context.keep(input_view(matrix), announced ? Changes::announced : Changes::unannounced);
 }
 
 nb::tuple plan_fields(const Sizes& problem, const Design& design) {
@@ -224,6 +240,9 @@ void bind(nb::module_& module) {
 
   nb::class_<PackedMatrix>(module, "PackedMatrix")
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
+      .def("transposed", &PackedMatrix::transposed)
+      .def("size_bytes",
+           [](const PackedMatrix& self) { return self.rows() * self.cols() * self.view().element_bytes(); })
       .def("refill", [](PackedMatrix& self, const Input& b) { self.refill(input_view(b)); }, WithoutGil());
 
   const nb::class_<KeptMatrix> kept(module, "KeptMatrix");
@@ -238,15 +257,15 @@ void bind(nb::module_& module) {
   nb::class_<Context> context(module, "Context");
   context
       .def("__init__", construct_context, "backend"_a.none(), "manifest"_a, "family"_a, "design"_a,
-           "threads"_a, "cpu_target"_a, "npu_share"_a.none())
+           "threads"_a, "cpu_target"_a, "npu_share"_a.none(), "cache_bytes"_a.none())
       .def(
           "pack", [](const Context& self, const Input& b) { return self.pack(input_view(b)); }, WithoutGil())
-      .def(
-          "keep", [](const Context& self, const Input& matrix) { return self.keep(input_view(matrix)); },
-          "matrix"_a.noconvert(), WithoutGil())
+      .def("keep", keep, "matrix"_a.noconvert(), "announced"_a, WithoutGil())
       .def(
           "refresh", [](const Context& self, const Input& changed) { self.refresh(input_view(changed)); },
           "changed"_a.noconvert(), WithoutGil())
+      .def("cached_bytes", &Context::cached_bytes)
+      .def("clear_cache", &Context::clear_cache, WithoutGil())
       .def("backend", [](const Context& self) { return to_string(self.backend()); })
       .def("backend_reason", &Context::backend_reason)
       .def("design", [](const Context& self) { return self.design(); })

@@ -51,21 +51,41 @@ def readable(name: str, array: Array) -> object:
     return matrix.view(np.uint16) if matrix.itemsize == 2 else matrix
 
 
+def is_negated(array: Any) -> bool:
+    """Whether its memory holds the opposite of its values, as that of `z.conj().imag` does."""
+    return _is_tensor(array) and array.is_neg()
+
+
+def memory_of(array: Any) -> Any:
+    """The same array, or for a negated tensor the opposite values that its memory holds."""
+    return sys.modules["torch"]._neg_view(array) if is_negated(array) else array
+
+
 def unversioned(name: str, array: Array, dtypes: tuple[str, ...] = ("float32",)) -> object:
     """As the extension takes an output, for one that it will only read."""
     matrix = _checked(name, array, 2, dtypes)
     if _is_tensor(matrix):
-        return matrix
+        return matrix.resolve_neg()
     if not (matrix.flags.writeable and matrix.flags.aligned):
         raise Error(f"{name} is read-only or unaligned: give a copy of it")
     return matrix.view(np.uint16) if matrix.itemsize == 2 else matrix
 
 
-def writable(name: str, array: Array, dtypes: tuple[str, ...] = ("float32",)) -> object:
-    matrix = unversioned(name, array, dtypes)
-    if _is_tensor(matrix):
-        sys.modules["torch"].autograd.graph.increment_version(matrix)  # as any in-place operation does
-    return matrix
+def writable(name: str, array: Array, dtypes: tuple[str, ...] = ("float32",)) -> Any:
+    """For a negated tensor this is its memory, whose signs the caller must turn."""
+    if not _is_tensor(array):
+        return unversioned(name, array, dtypes)
+    matrix = _checked(name, array, 2, dtypes)
+    sys.modules["torch"].autograd.graph.increment_version(matrix)  # as any in-place operation does
+    return memory_of(matrix)
+
+
+def whereabouts(array: Any) -> tuple[int, int] | None:
+    """The address and size of a tensor's storage, which share_memory_() and resize_() replace."""
+    if not _is_tensor(array):
+        return None
+    storage = array.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
 
 
 def bias_values(bias: Array, columns: int) -> object:

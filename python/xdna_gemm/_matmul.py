@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args, overload
@@ -12,12 +13,14 @@ from ._context import Context, PackedMatrix
 from ._errors import Error
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     import numpy as np
     from numpy.typing import NDArray
     from typing_extensions import Unpack
 
 ArrayT = TypeVar("ArrayT", bound=Array)
-Activation = Literal["gelu", "relu", "silu", "gelu_backward"]
+Activation = Literal["gelu", "relu", "silu", "gelu_backward", "relu_backward", "silu_backward"]
 
 
 class MatmulOptions(TypedDict, total=False):
@@ -73,14 +76,17 @@ def matmul(
         pre_activation=pre_activation,
         context=context,
     )
-    call.context.gemm(call.a, call.b, call.to)
+    call.run()
     return call.out
 
 
 class Pending:
-    """A product from submit(), which may still be running."""
+    """A product from submit(), which may still be running.
 
-    def __init__(self, native: _native.Submitted, out: Any) -> None:
+    If it is dropped it still finishes, and the context's next call raises any fault.
+    """
+
+    def __init__(self, native: _native.Submitted | None, out: Any) -> None:
         self._native = native
         self._out = out
         self._lock = threading.Lock()
@@ -90,7 +96,8 @@ class Pending:
         """Returns the result once it is complete, or raises the fault that left it incomplete."""
         with self._lock:
             try:
-                self._native.wait()
+                if self._native is not None:
+                    self._native.wait()
             except Error as error:
                 self._error = error
         if self._error is not None:
@@ -106,6 +113,9 @@ def submit(
     `a` and `b` may then change. Leave `out`, `bias` and `pre_activation` alone until wait().
     """
     call = _prepare(a, b, out, **options)
+    if call.negated:
+        call.run()
+        return Pending(None, call.out)
     return Pending(call.context.submit(call.a, call.b, call.to), call.out)
 
 
@@ -113,6 +123,7 @@ def matmul_batch(a: Any, b: Any, *, out: Any = None, **options: Unpack[MatmulOpt
     """A matmul for each matrix of the 3-dimensional `a`, several in flight at once.
 
     `b` is as many matrices, or one for all. `out` and `pre_activation` are stacks too.
+    All are checked before the first is written.
     """
     kept = options.get("pre_activation")
     stacks: dict[str, Any] = {
@@ -129,12 +140,19 @@ def matmul_batch(a: Any, b: Any, *, out: Any = None, **options: Unpack[MatmulOpt
     if out is None:
         _check_no_beta(options.get("beta", 0))
         out = _arrays.new_result(a, *a.shape[:2], b.shape[-1])
-    in_flight = []
+
+    def product(i: int, start: Callable[..., Any]) -> Any:
+        own = options | {"pre_activation": None if kept is None else kept[i]}
+        return start(a[i], b if stacks["B"] is None else b[i], out=out[i], **own)
+
     for i in range(len(a)):
-        options["pre_activation"] = None if stacks["pre_activation"] is None else stacks["pre_activation"][i]
-        in_flight.append(submit(a[i], b if stacks["B"] is None else b[i], out=out[i], **options))
-    for pending in in_flight:
-        pending.wait()
+        try:
+            product(i, _prepare).check()
+        except Error as error:
+            raise Error(f"product {i} of the batch: {error}", error.code) from None
+    with contextlib.ExitStack() as in_flight:  # it waits for all, so that no fault is left for a later call
+        for i in range(len(a)):
+            in_flight.callback(product(i, submit).wait)
     return out
 
 
@@ -144,6 +162,21 @@ class _Call(NamedTuple):
     b: object
     to: _native.Destination
     out: Array
+    negated: list[Any]  # the memory of each output that is a negated view
+
+    def check(self) -> None:
+        self.context.check(self.a, self.b, self.to)
+
+    def run(self) -> None:
+        if self.negated:
+            self.check()
+        for memory in self.negated:
+            memory.neg_()
+        try:
+            self.context.gemm(self.a, self.b, self.to)
+        finally:
+            for memory in self.negated:
+                memory.neg_()
 
 
 def _check_no_beta(beta: float) -> None:
@@ -174,13 +207,15 @@ def _prepare(
     if out is None:
         _check_no_beta(beta)
         out = _arrays.new_result(a, a.shape[0], b.shape[1])
-    touch = _arrays.writable if activation != "gelu_backward" else _arrays.unversioned
-    to = _native.Destination(
-        _arrays.writable("out", out, ("float32", "bfloat16")),
-        alpha,
-        beta,
-        None if bias is None else _arrays.bias_values(bias, b.shape[1]),
-        activation or "none",
-        None if pre_activation is None else touch("pre_activation", pre_activation),
-    )
-    return _Call((context or _default_context())._native, left, right, to, out)
+    c = _arrays.writable("out", out, ("float32", "bfloat16"))
+    negated = [c] if _arrays.is_negated(out) else []
+    if pre_activation is None:
+        kept = None
+    elif activation and activation.endswith("_backward"):
+        kept = _arrays.unversioned("pre_activation", pre_activation)
+    else:
+        kept = _arrays.writable("pre_activation", pre_activation)
+        negated += [kept] if _arrays.is_negated(pre_activation) else []
+    values = None if bias is None else _arrays.bias_values(bias, b.shape[1])
+    to = _native.Destination(c, alpha, beta, values, activation or "none", kept)
+    return _Call((context or _default_context())._for_product(), left, right, to, out, negated)

@@ -9,6 +9,7 @@
 #include "src/runtime/fork_guard.hpp"
 #include "src/runtime/team.hpp"
 #include "support/fail.hpp"
+#include "xdna_gemm/check_gemm.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -121,6 +122,14 @@ std::string_view to_string(Backend backend) { return backend_names.name(backend)
 Backend parse_backend(std::string_view name) { return backend_names.parse(name); }
 Activation parse_activation(std::string_view name) { return activation_names.parse(name); }
 std::string_view version() { return XDNA_GEMM_VERSION; }
+
+void check_gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) {
+  check_product({a, b, {c, epilogue}});
+}
+
+void check_gemm(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) {
+  check_product({a, b, {c.view, epilogue}});
+}
 
 Pending::Pending() = default;
 Pending::Pending(std::shared_ptr<detail::Engine> engine, std::shared_ptr<detail::InFlight> product)

@@ -17,7 +17,7 @@ from transformers import (
     TrainingArguments,
 )
 from xdna_gemm import Design
-from xdna_gemm.torch import convert, converted_layers, record_shapes
+from xdna_gemm.torch import convert, converted_layers, record_shapes, report
 
 TOKENS = torch.arange(12).view(2, 6)
 F32 = Design(format="f32")
@@ -27,6 +27,13 @@ def tiny_llama():
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
     return LlamaForCausalLM(LlamaConfig(vocab_size=13, **sizes))
+
+
+def tiny_gpt2():
+    torch.manual_seed(0)
+    return GPT2LMHeadModel(
+        GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=13, bos_token_id=0, eos_token_id=0)
+    )
 
 
 def with_lora(model):
@@ -100,12 +107,29 @@ def test_lora_with_checkpointing_and_merging(first, reentrant):
     torch.testing.assert_close(model.merge_and_unload()(TOKENS).logits, plain(TOKENS).logits)
 
 
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize(
+    ("make", "formats", "head_format"),
+    [
+        (tiny_gpt2, None, "bf16"),
+        (lambda: with_lora(tiny_gpt2()), {"*c_fc.base_layer": "bfp16"}, "bf16"),
+        (tiny_gpt2, {"lm_head": "bfp16"}, "bfp16"),
+        (tiny_llama, None, "bfp16"),
+    ],
+)
+def test_under_bfp16_only_gpt2s_head_is_in_bf16(make, formats, head_format):
+    model = convert(make(), backend="exact", design=Design(format="bfp16"), formats=formats)
+    # bf16 keeps the small term. Beside the 1, bfp16's shared exponent leaves it no bits.
+    model.lm_head.weight.data[0] = torch.tensor([1, 2**-12] + [0] * 14)
+    assert model.lm_head(torch.ones(16))[0] == {"bf16": 1 + 2**-12, "bfp16": 1}[head_format]
+    with report(model) as step:
+        model(TOKENS)
+    assert step.shares["npu"] > 0.5
+
+
 @pytest.mark.parametrize("autocast", [False, True])
 def test_trainer_trains_and_saves(tmp_path, autocast):
-    torch.manual_seed(0)
-    plain = GPT2LMHeadModel(
-        GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=13, bos_token_id=0, eos_token_id=0)
-    )
+    plain = tiny_gpt2()
     model = convert(copy.deepcopy(plain))
     options = {"max_steps": 8, "learning_rate": 0.01, "use_cpu": True, "bf16": autocast, "disable_tqdm": True}
     data = [{"input_ids": row, "labels": row} for row in TOKENS]

@@ -16,7 +16,6 @@ from xdna_gemm.torch import (
     converted_layers,
     measure_divergence,
     record_shapes,
-    refresh,
     report,
     revert,
 )
@@ -91,6 +90,104 @@ def test_a_copy_is_converted_and_has_its_own_weights(duplicate):
     assert context_of(twin).backend == "exact"
 
 
+def parametrised(layer):
+    return copy.deepcopy(nn.utils.parametrize.register_parametrization(layer, "bias", nn.Identity()))
+
+
+@pytest.mark.parametrize("kind", ["Linear", "Conv1D"])
+@pytest.mark.parametrize("first", [lambda layer: layer, copy.copy, copy.deepcopy, pickled])
+def test_a_shallow_copy_runs_its_own_weights(kind, first):
+    layer, x = first(convert(filled(LAYERS[kind]()))), integers(2, 5)
+    y, twin = layer(x), copy.copy(layer)
+    twin._parameters = {name: nn.Parameter(2 * value) for name, value in layer.named_parameters()}
+    assert_same([twin(x * NEARLY_ONE), twin.forward(x), revert(twin)(x)], [2 * y] * 3)
+    assert_same(layer(x * NEARLY_ONE), y)
+    assert converted_layers(copy.copy(twin)) == []
+
+
+def test_a_parametrised_layer_is_copied_too():
+    layer, x = convert(filled(nn.Linear(5, 3))), integers(2, 5)
+    y, twin = layer(x), parametrised(layer)
+    layer.weight.data.zero_()
+    assert_same(twin(x * NEARLY_ONE), y)
+
+
+class Scaled(nn.Linear):
+    def forward(self, x, scale=2):
+        return scale * super().forward(x)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_new_class_brings_its_forward(compiled):
+    torch.compiler.reset()
+    layer, x = convert(filled(nn.Linear(5, 3))), integers(2, 5)
+    run = torch.compile(layer, backend="aot_eager", fullgraph=True) if compiled else layer
+    y = run(x)
+    layer.__class__ = Scaled
+    assert_same([run(x), run(x, scale=3), pickled(layer)(x)], [2 * y, 3 * y, 2 * y])
+    assert converted_layers(layer) == []
+    layer.__class__ = nn.Linear
+    assert_same(run(x * NEARLY_ONE), y)
+
+
+@pytest.mark.parametrize("which", ["x", "dy", "weight", "bias"])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_negated_view_has_its_sign(which, frozen):
+    def run(layer, turn):
+        values = {name: turn(value) if name == which else value for name, value in operands.items()}
+        layer.weight, layer.bias = (nn.Parameter(values[name], not frozen) for name in ("weight", "bias"))
+        with torch.no_grad():
+            y = layer(values["x"])
+        return y, *results(layer, values["x"], values["dy"])
+
+    operands = {"x": integers(2, 5), "dy": integers(2, 3), "weight": integers(3, 5), "bias": integers(3)}
+    assert_same(run(convert(nn.Linear(5, 3)), torch._neg_view), run(nn.Linear(5, 3), torch.neg))
+
+
+def test_a_lazy_layer_is_converted():
+    model, x = convert(nn.Sequential(nn.LazyLinear(3))), integers(2, 5)
+    assert model(x).shape == (2, 3)
+    assert_same(filled(model)(x * NEARLY_ONE), x @ model[0].weight.T + model[0].bias)
+
+
+def test_a_weight_may_be_given_later():
+    layer, x = nn.Linear(5, 3, bias=False), integers(2, 5)
+    layer.weight = None
+    with pytest.raises(TypeError, match=r"'weight'.*must be Tensor"):  # PyTorch's own
+        convert(layer)(x)
+    layer.weight = nn.Parameter(integers(3, 5))
+    assert_same(layer(x * NEARLY_ONE), x @ layer.weight.T)
+
+
+UNUSUAL = {
+    "sparse weight": lambda: {"weight": integers(3, 5).to_sparse(), "bias": None},
+    "CSR weight": lambda: {"weight": integers(3, 5).to_sparse_csr()},
+    "sparse input": lambda: {"x": integers(2, 5).to_sparse()},
+    "one bias for all": lambda: {"bias": integers(1)},
+    "a bias for each row": lambda: {"bias": integers(2, 3)},
+    "a vector as weight": lambda: {"weight": integers(5), "bias": None},
+    "complex": lambda: {"x": integers(2, 5) * 1j, "weight": integers(3, 5) * 1j, "bias": None},
+}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("kind", UNUSUAL)
+def test_unusual_operands_go_to_pytorch(kind):
+    layer = convert(nn.Linear(5, 3))
+    x, weight, bias = (
+        {"x": integers(2, 5), "weight": integers(3, 5), "bias": integers(3)} | UNUSUAL[kind]()
+    ).values()
+    layer.weight, layer.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
+    assert_same(layer(x), nn.functional.linear(x, weight, bias))
+
+
+def test_a_sparse_layer_is_not_converted():
+    layer = nn.Linear(5, 3)
+    layer.weight = nn.Parameter(integers(3, 5).to_sparse())
+    with pytest.warns(UserWarning, match="its weight is torch.sparse_coo"):
+        assert converted_layers(convert(layer)) == []
+
+
 def test_which_layers_are_converted():
     class Doubled(nn.Linear):
         def forward(self, x):
@@ -124,6 +221,8 @@ def test_bad_input():
         convert(layer)(torch.ones(2, 4))
     with pytest.raises(Error, match="frozen_bytes is -1"):
         convert(layer, frozen_bytes=-1)
+    with pytest.raises(Error, match="give only one"):
+        convert(layer, frozen_bytes=1, cache_bytes=2)
     with pytest.raises(Error, match="fp4"):
         convert(layer, formats={"*": "fp4"})
 
@@ -168,28 +267,18 @@ def test_a_frozen_weight_has_no_dw():
 @pytest.mark.parametrize("number_format", ["bf16", "bfp16", "f32"])
 @pytest.mark.parametrize("backend", ["cpu", "sim"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
-def test_freezing_a_weight_changes_no_bit(backend, number_format, dtype):
+@pytest.mark.parametrize("pack_frozen", [False, True])
+def test_freezing_a_weight_changes_no_bit(backend, number_format, dtype, pack_frozen):
     backend = "cpu" if number_format == "f32" else backend
-    layer = convert(nn.Linear(40, 24).to(dtype), backend=backend, design=Design(format=number_format))
+    layer = convert(
+        nn.Linear(40, 24).to(dtype),
+        backend=backend,
+        design=Design(format=number_format),
+        pack_frozen=pack_frozen,
+    )
     x, dy = torch.randn(4, 40), torch.randn(4, 24)
     trained = results(layer, x, dy)[:2]
     assert_same(results(layer.requires_grad_(False), x, dy), trained)
-
-
-@pytest.mark.parametrize(
-    ("dtype", "options", "copies"),
-    [
-        (torch.bfloat16, {}, 0),
-        (torch.float32, {}, 3),
-        (torch.float32, {"frozen_bytes": 7000}, 2),
-        (torch.bfloat16, {"backend": "sim", "frozen_bytes": 7000}, 2),
-    ],
-)
-def test_copies_of_frozen_weights_are_shared_and_keep_to_the_budget(dtype, options, copies):
-    model = nn.Sequential(*(nn.Linear(40, 40) for _ in range(3))).to(dtype).requires_grad_(False)
-    with report(convert(model, **options)) as step:
-        results(model, integers(2, 40).to(dtype), integers(2, 40))
-    assert step.frozen_bytes == copies * 40 * 40 * 2
 
 
 def test_report():
@@ -213,35 +302,6 @@ def test_report():
     assert list(step.bypassed) == ["adapter", "head"]
     assert "48.4% on the NPU" in str(step)
     assert "head: it was never called" in str(step)
-
-
-def one_more(weight):
-    """Changes one element, which the sampled grid does not hold."""
-    weight[1, 1] += 1
-    return weight
-
-
-CHANGES = {
-    "in place": lambda layer: one_more(layer.weight),
-    "load_state_dict": lambda layer: layer.load_state_dict({"weight": one_more(layer.weight.clone())}),
-    "new data": lambda layer: setattr(layer.weight, "data", one_more(layer.weight.clone())),
-    "new parameter": lambda layer: setattr(
-        layer, "weight", nn.Parameter(one_more(layer.weight.clone()), False)
-    ),
-    "unfrozen": lambda layer: one_more(layer.weight.requires_grad_().data),
-    "all of data": lambda layer: layer.weight.data.add_(1),
-    "part of data and refresh": lambda layer: (one_more(layer.weight.data), refresh(layer)),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("backend", ["cpu", "sim"])
-def test_a_change_to_a_frozen_weight_is_noticed(change, backend):
-    layer = convert(filled(nn.Linear(40, 40, bias=False)).requires_grad_(False), backend=backend)
-    x, dy = integers(2, 40), integers(2, 40)
-    results(layer, x, dy)
-    CHANGES[change](layer)
-    assert_same(results(layer, x, dy)[:2], [x @ layer.weight.T, dy @ layer.weight])
 
 
 def test_a_model_made_in_inference_mode():

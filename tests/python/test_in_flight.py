@@ -41,16 +41,22 @@ def test_a_batch_is_its_products(shared_b):
         matmul_batch(a, torch.zeros(5, 7, 3))
 
 
-def test_a_kept_matrix_follows_its_refreshes():
-    context = Context("sim")
-    a, b = np.ones((1, 2), np.float32), np.zeros((2, 2), np.float32)
-    kept = context.keep(b)
-    matmul(a, b, context=context)
-    b += 1
-    context.refresh(b[:1])
-    assert matmul(a, b, context=context).tolist() == [[1, 1]]
-    del kept
-    assert matmul(a, b, context=context).tolist() == [[2, 2]]
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_batch_with_a_bad_third_item_writes_nothing(backend, dtype, packed):
+    context, memory = Context(backend), torch.ones(5, 4, 4, dtype=dtype)
+    b = context.pack(torch.ones(4, 4)) if packed else torch.ones(4, 4)
+    with pytest.raises(Error, match="overlap") as caught:
+        matmul_batch(memory[::2], b, out=memory[2:], context=context)  # each has memory[4] third
+    assert torch.equal(memory, torch.ones_like(memory))
+    assert "product 2 of the batch" in str(caught.value)
+
+
+def test_a_batch_may_be_a_chain():
+    memory = torch.ones(4, 2, 2)
+    matmul_batch(memory[:3], torch.ones(2, 2), out=memory[1:], context=Context("sim"))
+    assert memory[:, 0, 0].tolist() == [1, 2, 4, 8]
 
 
 def test_a_bfloat16_result_is_the_float32_one_rounded():

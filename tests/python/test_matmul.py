@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 import xdna_gemm
-from xdna_gemm import Context, Design, Error, ErrorCode, matmul, plan
+from xdna_gemm import Context, Design, Error, ErrorCode, matmul, matmul_batch, plan, submit
 
 
 def integers(rows, columns, seed=0):
@@ -84,6 +84,41 @@ def test_epilogue_into_a_strided_view():
     np.testing.assert_array_equal(parent[:, 1::2], before[:, 1::2])
 
 
+@pytest.mark.parametrize("name", ["relu", "silu", "gelu"])
+def test_an_activations_backward(name):
+    dy, z = torch.from_numpy(integers(4, 6)), torch.randn(4, 6)
+    forward = getattr(torch.nn.functional, name)
+    _, slope = torch.autograd.functional.vjp(
+        lambda z: forward(z, **{"approximate": "tanh"} if name == "gelu" else {}), z, dy
+    )
+    ours = matmul(dy, torch.eye(6), activation=f"{name}_backward", pre_activation=torch._neg_view(-z))
+    torch.testing.assert_close(ours, slope)
+    matmul(dy, torch.eye(6), activation=f"{name}_backward", pre_activation=z)
+    assert z._version == 0
+
+
+WAYS = {
+    "matmul": matmul,
+    "submit": lambda *operands, **options: submit(*operands, **options).wait(),
+    "batch": lambda a, b, out, pre_activation, **options: matmul_batch(
+        a[None], b, out=out[None], pre_activation=pre_activation[None], **options
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+def test_negated_views_as_outputs(way, backend):
+    a, b, old = (torch.from_numpy(integers(4, 4, seed)) for seed in range(3))
+    out, kept, bias = (torch.complex(old, -old).conj().imag for _ in range(3))
+    options = {"beta": 2, "bias": bias[0], "activation": "relu", "context": Context(backend)}
+    with pytest.raises(Error, match="cannot multiply"):
+        WAYS[way](a[:3], b, out=out, pre_activation=kept, **options)
+    WAYS[way](a, b, out=out, pre_activation=kept, **options)
+    assert torch.equal(kept, a @ b + 2 * old + old[0])
+    assert torch.equal(out, kept.relu())
+
+
 def test_autograd_sees_a_write_to_out():
     out = torch.ones(2, 2)
     loss = (torch.ones(2, 2, requires_grad=True) * out).sum()
@@ -151,6 +186,8 @@ SQUARE = integers(2, 2)
         (lambda: matmul(torch.ones(2, 2, requires_grad=True), SQUARE), Error, "detach"),
         (lambda: matmul(torch.ones(2, 2, device="meta"), SQUARE), Error, "on meta"),
         (lambda: Context("gpu"), Error, "gpu"),
+        (lambda: Context(cache_bytes=-1), Error, "cache_bytes is -1"),
+        (lambda: Context().keep(SQUARE, "never"), Error, "'never'.*'unannounced'"),
         (lambda: Context(threads=-1), Error, "thread"),
         (lambda: Context(manifest="no-such-manifest.json"), Error, "no-such-manifest"),
         (lambda: plan(SQUARE, integers(3, 2)), Error, "MxK and KxN"),

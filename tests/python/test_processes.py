@@ -15,9 +15,9 @@ def corner(size):
 """
 
 
-def run(script):
+def run(script, start=START):
     result = subprocess.run(
-        [sys.executable, "-c", START + textwrap.dedent(script)], capture_output=True, timeout=60, check=False
+        [sys.executable, "-c", start + textwrap.dedent(script)], capture_output=True, timeout=60, check=False
     )
     assert result.returncode == 0, result.stderr
 
@@ -30,6 +30,23 @@ def test_multiprocessing_after_a_product():
             assert pool.map_async(corner, [256, 512]).get(30) == [256, 512]
         assert corner(512) == 512
     """)
+
+
+@pytest.mark.parametrize("parent_imports", ["torch, xdna_gemm.torch", "torch"])
+def test_a_first_product_in_the_child_of_a_parent_that_used_pytorchs_threads(parent_imports):
+    script = """
+        import multiprocessing
+        def corner(size):
+            import numpy as np, xdna_gemm
+            ones = np.ones((size, size), np.float32)
+            return float(xdna_gemm.matmul(ones, ones, context=xdna_gemm.Context(threads=2))[-1, -1])
+        torch.set_num_threads(2)
+        torch.ones(1 << 20).exp()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.map_async(corner, [512]).get(30) == [512]
+        assert torch.zeros(1 << 20).exp().sum() == 1 << 20
+    """
+    run(script, start=f"import {parent_imports}")
 
 
 @pytest.mark.parametrize("size", [8, 64, 512])

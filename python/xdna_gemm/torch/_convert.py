@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -13,8 +12,7 @@ from torch import nn
 
 from .._context import Context, ContextOptions
 from .._errors import Error
-from ._frozen import FrozenCopies
-from ._linear import Forward
+from ._linear import Forward, attach, forward_of, linear_base
 from ._runtime import Runtime
 
 if TYPE_CHECKING:
@@ -27,32 +25,18 @@ THIN_SIDE = 32
 THIN_ASPECT = 8
 
 
-def _linear_base(layer: nn.Module) -> type[nn.Module] | None:
-    if isinstance(layer, nn.Linear):
-        return nn.Linear
-    # No model can hold a Conv1D unless Transformers is already imported.
-    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", None)
-    return conv1d if conv1d is not None and isinstance(layer, conv1d) else None
-
-
-def _forward_of(layer: nn.Module) -> Forward | None:
-    forward = vars(layer).get("forward")
-    forward = getattr(
-        forward, "__self__", forward
-    )  # a model that release 0.1 pickled holds the object itself
-    return forward if isinstance(forward, Forward) else None
-
-
 def _obstacle(layer: nn.Module, base: type[nn.Module], parent: nn.Module | None) -> str | None:
     if isinstance(parent, nn.MultiheadAttention):
         return "nn.MultiheadAttention never calls it"
     if type(layer).forward is not base.forward:
         return f"{type(layer).__name__} has its own forward"
-    if "forward" in vars(layer) and _forward_of(layer) is None:
+    if "forward" in vars(layer) and forward_of(layer) is None:
         return "something else has replaced its forward"
     for parameter in layer.parameters():
         if not parameter.is_cpu:
             return f"it is on {parameter.device}"
+        if parameter.layout != torch.strided:
+            return f"its weight is {parameter.layout}"
         if type(parameter.data) is not torch.Tensor or not parameter.is_floating_point():
             return "its weight is not a plain floating-point tensor"
     return None
@@ -64,13 +48,29 @@ def linear_layers(model: nn.Module) -> dict[str, str | None]:
     return {
         name: _obstacle(layer, base, modules.get(name.rpartition(".")[0]))
         for name, layer in modules.items()
-        if (base := _linear_base(layer))
+        if (base := linear_base(layer))
     }
 
 
 def is_thin(layer: Any) -> bool:
-    narrow, wide = sorted(layer.weight.shape)
+    weight = getattr(layer, "weight", None)
+    if weight is None or isinstance(weight, nn.UninitializedParameter) or weight.ndim != 2:
+        return False
+    narrow, wide = sorted(weight.shape)
     return bool(narrow <= THIN_SIDE and wide >= THIN_ASPECT * narrow)
+
+
+def _gpt2_heads(model: nn.Module) -> set[nn.Module]:
+    """With its output head in bfp16, GPT-2 trains to a worse loss."""
+    owners = [
+        each for each in model.modules() if getattr(getattr(each, "config", None), "model_type", "") == "gpt2"
+    ]
+    return {
+        layer
+        for owner in owners
+        if hasattr(owner, "lm_head")
+        for layer in owner.get_submodule("lm_head").modules()
+    }
 
 
 def _matching(names: Iterable[str], pattern: str, option: str) -> list[str]:
@@ -93,28 +93,37 @@ def convert(
     skip: str | Iterable[str] = (),
     formats: Mapping[str, str] | None = None,
     thin_layers: bool | None = None,
-    frozen_bytes: int | None = None,
+    frozen_bytes: float | None = None,
+    pack_frozen: bool = False,
     **options: Unpack[ContextOptions],
 ) -> ModuleT:
     """Makes each nn.Linear and Transformers Conv1D run forward, dX and dW on xdna-gemm, in place.
 
     skip: shell-style patterns for the names of layers to leave to PyTorch.
     formats: such patterns, each with a format in which its layers run on the CPU: {"*lm_head": "bf16"}.
+        Under bfp16 that is the default for GPT-2's head.
     thin_layers: whether to take adapters and their like too; by default only on exact and sim.
-    frozen_bytes: the most memory for copies of frozen weights; by default a quarter of the machine's.
+    frozen_bytes: the most for the context's copies of frozen weights; the same as `cache_bytes`.
+    pack_frozen: a promise to call refresh() after changing a frozen weight. Each is then packed, which takes
+        2 bytes an element beside `frozen_bytes`, and is not read again.
     options: those of Context. Without `threads`, the layers follow torch.get_num_threads().
 
     A second call replaces the first one's choices, and takes in any layers that were added since.
     """
-    main = Runtime(options, FrozenCopies(frozen_bytes))
+    main = Runtime(options, frozen_bytes, pack_frozen=pack_frozen)
     backend = main.context().backend  # bad options fail here, before the model is touched
     if reason := main.fallback_reason():
         warnings.warn(f"the model runs on the CPU, and not on the NPU: {reason}", stacklevel=2)
 
     obstacles = linear_layers(model)
     runtimes = dict.fromkeys(obstacles, main)
+    if main.context().design.format == "bfp16" and (heads := _gpt2_heads(model)):
+        names = [name for name in obstacles if model.get_submodule(name) in heads]
+        runtimes |= dict.fromkeys(names, main.on_cpu_in("bf16"))
+    named: dict[str, Runtime] = {}
     for pattern, number_format in reversed(list((formats or {}).items())):  # the first match counts
-        runtimes |= dict.fromkeys(_matching(obstacles, pattern, "formats"), main.on_cpu_in(number_format))
+        named |= dict.fromkeys(_matching(obstacles, pattern, "formats"), main.on_cpu_in(number_format))
+    runtimes |= named
     for pattern in [skip] if isinstance(skip, str) else skip:
         for name in _matching(obstacles, pattern, "skip"):
             runtimes.pop(name, None)
@@ -131,19 +140,18 @@ def convert(
     if not (backend in ("exact", "sim") if thin_layers is None else thin_layers):
         # Whoever converts nothing but thin layers means those.
         layers = {
-            name: layer for name, layer in layers.items() if runtimes[name] is not main or not is_thin(layer)
+            name: layer for name, layer in layers.items() if name in named or not is_thin(layer)
         } or layers
     revert(model)
     for name, layer in layers.items():
-        # A bound method, since torch.compile would make a graph for each callable object.
-        layer.forward = Forward(layer, runtimes[name], inputs_first=not isinstance(layer, nn.Linear)).__call__
+        attach(layer, runtimes[name])
         if isinstance(model.get_submodule(name.rpartition(".")[0]), nn.TransformerEncoderLayer):
             layer.register_forward_pre_hook(_keep_off_fast_path)
     return model
 
 
 def forwards(model: nn.Module) -> dict[str, Forward]:
-    return {name: forward for name, layer in model.named_modules() if (forward := _forward_of(layer))}
+    return {name: forward for name, layer in model.named_modules() if (forward := forward_of(layer))}
 
 
 def required_forwards(model: nn.Module) -> dict[str, Forward]:
@@ -154,7 +162,7 @@ def required_forwards(model: nn.Module) -> dict[str, Forward]:
 
 def converted_layers(model: nn.Module) -> list[str]:
     """The names of the layers that run on xdna-gemm."""
-    return list(forwards(model))
+    return [name for name, forward in forwards(model).items() if forward.applies()]
 
 
 def context_of(model: nn.Module) -> Context:
@@ -164,15 +172,15 @@ def context_of(model: nn.Module) -> Context:
 
 
 def refresh(model: nn.Module) -> None:
-    """Drops the copies of frozen weights. Call it after writing to one behind PyTorch's back."""
+    """Drops the copies of frozen weights. Under `pack_frozen`, call it after changing one."""
     for forward in forwards(model).values():
-        forward.runtime.copies.clear()
+        forward.runtime.weights().clear()
 
 
 def revert(model: ModuleT) -> ModuleT:
     """Gives every converted layer back to PyTorch. Returns `model` itself."""
     for forward in forwards(model).values():
-        del forward.layer.forward
+        del forward.layer.forward, forward.layer.__reduce_ex__
         hooks = forward.layer._forward_pre_hooks
         for key in [key for key, hook in hooks.items() if hook is _keep_off_fast_path]:
             del hooks[key]

@@ -1,115 +1,86 @@
-"""Converted copies of frozen weights, within a budget."""
+"""Enters frozen weights in a context's cache, each for as long as its storage lives."""
 
 from __future__ import annotations
 
-import os
 import weakref
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import torch
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from .. import _arrays
+from .. import _native
 from .._context import Context
-from .._errors import Error
 
-SAMPLES_PER_SIDE = 16
+READ_IN_PLACE = torch.float32, torch.bfloat16
 
 
 def widened(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor itself if the library reads its type, and otherwise a float32 copy."""
-    return tensor if tensor.dtype in (torch.float32, torch.bfloat16) else tensor.float()
+    return tensor if tensor.dtype in READ_IN_PLACE else tensor.float()
 
 
-def _version(matrix: torch.Tensor) -> int | None:
-    return None if matrix.is_inference() else matrix._version
+def native_input(matrix: torch.Tensor) -> object:
+    """It skips matmul's checks, which take longer than a small product."""
+    return to_dlpack(widened(matrix))
 
 
-def _sample(matrix: torch.Tensor) -> torch.Tensor:
-    (height, width), (down, across) = matrix.shape, matrix.stride()
-    row_step, column_step = height // SAMPLES_PER_SIDE + 1, width // SAMPLES_PER_SIDE + 1
-    sizes = -(-height // row_step), -(-width // column_step)
-    return matrix.as_strided(sizes, (down * row_step, across * column_step))
+class _Entry(NamedTuple):
+    stamp: int | None  # a kept weight's address, or a packed one's count of writes
+    handle: _native.KeptMatrix | _native.PackedMatrix
 
 
-@dataclass
-class _Copy:
-    """It holds no reference to its weight, and goes when that does."""
+class FrozenWeights:
+    """The handles by which a context holds them. None refers to its weight, which is thus free to go.
 
-    context: Context
-    size_bytes: int
-    version: int | None
-    sample: torch.Tensor
-    narrow: torch.Tensor | None = None
-    kept: object = None
+    PyTorch does not count every write, and may move a storage. So a weight is kept with unannounced changes,
+    which is right whatever comes to lie at its address, and is packed only on the user's promise.
+    """
 
-    # PyTorch counts no write that goes through `.data`, which is how PEFT merges an adapter. Comparing a
-    # grid of elements catches those that change the whole matrix.
-    def matches(self, weight: torch.Tensor, context: Context) -> bool:
-        return (
-            self.context is context
-            and self.version == _version(weight)
-            and torch.equal(self.sample, _sample(weight))
-        )
-
-
-class FrozenCopies:
-    """One for each weight, which serves forward and dX. It pickles as its budget."""
-
-    def __init__(self, budget_bytes: int | None = None) -> None:
-        if budget_bytes is not None and not budget_bytes >= 0:
-            raise Error(f"frozen_bytes is {budget_bytes}, but must be 0 or more")
-        self._budget_bytes = budget_bytes
-        self._copies: weakref.WeakKeyDictionary[object, dict[object, _Copy]] = weakref.WeakKeyDictionary()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenCopies, (self._budget_bytes,)
+    def __init__(self, context: Context, packs: bool) -> None:
+        self.context = context
+        self._packs = packs
+        self._keeps = context.backend in ("sim", "xrt")  # the others read a weight where it lies
+        self._entries: weakref.WeakKeyDictionary[object, dict[object, _Entry]] = weakref.WeakKeyDictionary()
 
     def size_bytes(self) -> int:
-        return sum(copy.size_bytes for copies in self._copies.values() for copy in copies.values())
+        handles = [entry.handle for entries in self._entries.values() for entry in entries.values()]
+        snapshots = [handle for handle in handles if isinstance(handle, _native.PackedMatrix)]
+        return self.context.cached_bytes + sum(snapshot.size_bytes() for snapshot in snapshots)
 
     def clear(self) -> None:
-        self._copies.clear()
+        self._entries.clear()
 
-    def operand(self, weight: torch.Tensor, frozen: bool, context: Context) -> torch.Tensor:
-        """What a product should read for `weight`. It gives the same bits."""
-        if not frozen:
-            self._copies.pop(weight.untyped_storage(), None)
-            return widened(weight)
-        on_npu = context.backend in ("sim", "xrt")
-        if not on_npu and weight.dtype == torch.bfloat16:
-            return weight
-        if weight.stride(0) < weight.stride(1):
-            return self.operand(weight.T, frozen, context).T
+    def operand(self, weight: torch.Tensor, frozen: bool) -> object:
+        """What a product should be given for `weight`. The bits of the result are the same."""
+        if frozen and self._packs:
+            return self._packed(weight)
+        if frozen and self._keeps and weight.dtype in READ_IN_PLACE:
+            self._handle(weight, weight.data_ptr())
+        elif self._entries:
+            self._entries.pop(weight.untyped_storage(), None)
+        return native_input(weight)
 
-        copies = self._copies.setdefault(weight.untyped_storage(), {})
+    def _packed(self, weight: torch.Tensor) -> _native.PackedMatrix:
+        packed = self._handle(weight, None if weight.is_inference() else weight._version)
+        assert isinstance(packed, _native.PackedMatrix)
+        return packed.transposed() if _lies_by_columns(weight) else packed
+
+    def _handle(self, weight: torch.Tensor, stamp: int | None) -> _native.KeptMatrix | _native.PackedMatrix:
+        weight = weight.T if _lies_by_columns(weight) else weight  # so that forward and dX share one
+        entries = self._entries.setdefault(weight.untyped_storage(), {})
         place = weight.storage_offset(), weight.shape, weight.stride(), weight.dtype
-        copy = copies.pop(place, None)
-        if copy is None or not copy.matches(weight, context):
-            del copy  # before the next is made
-            copy = self._copy(weight, context, on_npu)
-        if copy is None:
-            return widened(weight)
-        copies[place] = copy
-        return weight if copy.narrow is None else copy.narrow
+        entry = entries.get(place)
+        if entry is None or entry.stamp != stamp:
+            context, values = self.context._native, native_input(weight)
+            handle = context.pack(values) if self._packs else context.keep(values, announced=False)
+            entry = entries[place] = _Entry(stamp, handle)
+        return entry.handle
 
-    def _copy(self, weight: torch.Tensor, context: Context, on_npu: bool) -> _Copy | None:
-        narrows = not on_npu or weight.dtype not in (torch.float32, torch.bfloat16)
-        # The NPU may need a copy in each of B's two layouts.
-        size_bytes = 2 * weight.numel() * (narrows + 2 * on_npu)
-        if context.design.format == "f32":
-            return None
-        memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if self.size_bytes() + size_bytes > (
-            memory_bytes // 4 if self._budget_bytes is None else self._budget_bytes
-        ):
-            return None
-        weight = weight.detach()
-        copy = _Copy(context, size_bytes, _version(weight), _sample(weight).clone())
-        if narrows:
-            copy.narrow = widened(weight).bfloat16()
-        if on_npu:
-            copy.kept = context._native.keep(
-                _arrays.readable("the weight", weight if copy.narrow is None else copy.narrow)
-            )
-        return copy
+
+def _lies_by_columns(matrix: torch.Tensor) -> bool:
+    return matrix.stride(0) < matrix.stride(1)
+
+
+def FrozenCopies(frozen_bytes: float | None) -> float | None:
+    """Pickles of version 1 call this for Runtime's second argument."""
+    return frozen_bytes

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._errors import Error
 from ._operators import linear
@@ -13,22 +14,73 @@ from ._products import observers
 from ._runtime import Runtime
 
 
-class Forward:
-    """Stands in for one layer's `forward` method, so the layer keeps its class, parameters and hooks."""
+def linear_base(layer: nn.Module) -> type[nn.Module] | None:
+    if isinstance(layer, nn.Linear):
+        return nn.Linear
+    # No model can hold a Conv1D unless Transformers is already imported.
+    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", None)
+    return conv1d if conv1d is not None and isinstance(layer, conv1d) else None
 
-    def __init__(self, layer: torch.nn.Module, runtime: Runtime, inputs_first: bool) -> None:
+
+def _is_plain(tensor: Tensor | None, ndim: int) -> bool:
+    return (
+        tensor is not None
+        and tensor.ndim == ndim
+        and tensor.is_cpu
+        and tensor.layout == torch.strided
+        and tensor.is_floating_point()
+        and not hasattr(tensor, "__tensor_flatten__")  # as quantised and distributed tensors have
+    )
+
+
+class Forward:
+    """Stands in for one layer's `forward` method, so the layer keeps its class, parameters and hooks.
+
+    Any of those may change later, so each call looks again, and leaves to PyTorch what is no longer ours.
+    """
+
+    def __init__(self, layer: nn.Module, runtime: Runtime) -> None:
         self.layer = layer
         self.runtime = runtime
-        self.inputs_first = inputs_first  # Conv1D stores W^T
+        base = linear_base(layer)
+        self.replaced = base and base.forward
+        self.inputs_first = base is not nn.Linear  # Conv1D stores W^T
+        vars(layer)["__reduce_ex__"] = self.reduce_layer
 
-    def __call__(self, input: Tensor | None = None, *, x: Tensor | None = None) -> Tensor:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Forward.__init__(self, state["layer"], state["runtime"])
+
+    def reduce_layer(self, protocol: int) -> tuple[Any, ...]:
+        """For copy and pickle. A shallow copy would otherwise share this object, and run the original."""
+        make, arguments, state, *rest = type(self.layer).__reduce_ex__(self.layer, protocol)
+        state = {name: value for name, value in state.items() if name != "__reduce_ex__"}
+        if forward_of(self.layer) is not self:
+            return make, arguments, state, *rest
+        del state["forward"]
+        return _converted, (self.runtime, make, *arguments), state, *rest
+
+    def applies(self) -> bool:
+        return type(self.layer).forward is self.replaced
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        layer: Any = self.layer
+        if self.applies():
+            x, weight, bias = self._input(*args, **kwargs), layer.weight, layer.bias
+            if x.is_nested:
+                return self._nested(x)
+            if x.layout == torch.strided and _is_plain(weight, 2):
+                outputs = weight.shape[1 if self.inputs_first else 0]
+                if bias is None or (_is_plain(bias, 1) and bias.shape[0] == outputs):
+                    return self._linear(x, weight, bias)
+        return type(layer).forward(layer, *args, **kwargs)
+
+    def _input(self, input: Tensor | None = None, *, x: Tensor | None = None) -> Tensor:
         x = input if x is None else x  # nn.Linear and Conv1D name their argument differently
         if x is None:
             raise TypeError("forward() needs an input")
-        if x.is_nested:
-            return self._nested(x)
-        layer: Any = self.layer
-        weight = layer.weight
+        return x
+
+    def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         # A parametrised weight is computed afresh for each call, so a copy of it would never pay.
         frozen = isinstance(weight, torch.nn.Parameter) and not weight.requires_grad
         weight = weight.T if self.inputs_first else weight
@@ -40,7 +92,7 @@ class Forward:
             raise TypeError(f"the layer's input holds {x.dtype}: convert it to a floating-point type")
         # Blocks that are compiled one by one can share a graph only if it names no layer.
         name = 0 if torch.compiler.is_compiling() and not observers else id(self)
-        y: Tensor = linear(x, weight, layer.bias, None, frozen, self.runtime.route, name, "forward")
+        y: Tensor = linear(x, weight, bias, None, frozen, self.runtime.route, name, "forward")
         return y
 
     def _nested(self, x: Any) -> Tensor:
@@ -54,3 +106,20 @@ class Forward:
             x._maybe_min_seqlen,
             x._maybe_max_seqlen,
         )
+
+
+def attach(layer: nn.Module, runtime: Runtime) -> nn.Module:
+    # A bound method, since torch.compile would make a graph for each callable object.
+    vars(layer)["forward"] = Forward(layer, runtime).__call__
+    return layer
+
+
+def _converted(runtime: Runtime, make: Any, *arguments: Any) -> nn.Module:
+    """Pickles call this by name."""
+    return attach(make(*arguments), runtime)
+
+
+def forward_of(layer: nn.Module) -> Forward | None:
+    forward = vars(layer).get("forward")
+    forward = getattr(forward, "__self__", forward)  # a pickle from release 0.1 holds the object itself
+    return forward if isinstance(forward, Forward) else None

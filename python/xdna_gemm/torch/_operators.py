@@ -41,7 +41,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | 
     # These two take no registered derivative.
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return _Transformable.apply(x, weight, bias, dtype, *rest)  # type: ignore[no-untyped-call]
-    if _needs_dispatcher(x, weight):
+    if _needs_dispatcher(x, weight, weight if bias is None else bias):
         return _linear(x, weight, bias, dtype, *rest)
     run = _Direct.apply if torch.is_grad_enabled() else _products.linear
     return run(x, weight, bias, _result_type(x, dtype), *rest)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .. import _native
-from ._frozen import widened
+from ._frozen import native_input
 from ._runtime import find_runtime
 
 # Is shown the role ("forward", "dX" or "dW") and both operands of each product.
@@ -26,11 +26,6 @@ def rows(tensor: Tensor) -> Tensor:
 
 def _written_as(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype == torch.bfloat16 else torch.float32
-
-
-# These skip matmul's checks, which take longer than a small product.
-def _input(matrix: Tensor) -> object:
-    return to_dlpack(widened(matrix))
 
 
 def _destination(out: Tensor, bias: Tensor | None = None) -> _native.Destination:
@@ -53,15 +48,14 @@ def linear(
     layer: int,
     role: str,
 ) -> Tensor:
-    runtime = find_runtime(route)
-    context = runtime.context()
+    weights = find_runtime(route).weights()
     dtype = dtype or x.dtype
     y = torch.empty(*x.shape[:-1], weight.shape[0], dtype=_written_as(dtype), device="cpu")
     a, b = rows(x), weight.T
     _show(layer, role, a, b)
-    context._native.gemm(
-        _input(a), _input(runtime.copies.operand(b, frozen, context)), _destination(rows(y), bias)
-    )
+    context, right = weights.context._for_product(), weights.operand(b, frozen)
+    gemm = context.gemm_packed if isinstance(right, _native.PackedMatrix) else context.gemm
+    gemm(native_input(a), right, _destination(rows(y), bias))
     return y if y.dtype == dtype else y.to(dtype)
 
 
@@ -71,7 +65,8 @@ def linear_gradients(
     """dX, or an empty tensor, and dW in the weight's own layout. The NPU works on dW while dX is staged."""
     dw = torch.empty_like(weight, dtype=_written_as(weight.dtype))
     a, b = rows(dy).T, rows(x)
-    in_flight = find_runtime(route).context()._native.submit(_input(a), _input(b), _destination(dw))
+    context = find_runtime(route).context()._for_product()
+    in_flight = context.submit(native_input(a), native_input(b), _destination(dw))
     dx = linear(dy, weight.T, None, x.dtype, False, route, layer, "dX") if needs_dx else x.new_empty(0)
     _show(layer, "dW", a, b)
     in_flight.wait()

@@ -23,7 +23,7 @@ class Report:
 
     flops: of matrix products, for "npu" (or exact or sim in its place), "cpu" and "pytorch".
     bypassed: each linear layer of which no product ran on xdna-gemm, with the reason.
-    frozen_bytes: the memory that copies of frozen weights may take.
+    frozen_bytes: the memory that copies of frozen weights take.
     """
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ def report(model: nn.Module) -> Iterator[Report]:
     for context, counters in before.items():
         result.flops["npu"] += context.counters.npu.flops - counters.npu.flops
         result.flops["cpu"] += context.counters.cpu.flops - counters.cpu.flops
-    result.frozen_bytes = sum(copies.size_bytes() for copies in {runtime.copies for runtime in runtimes})
+    result.frozen_bytes = sum(runtime.weights().size_bytes() for runtime in runtimes)
     result.bypassed = {
         name: obstacle or _why_bypassed(model.get_submodule(name), name in forwards)
         for name, obstacle in linear_layers(model).items()

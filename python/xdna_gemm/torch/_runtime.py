@@ -2,47 +2,78 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import itertools
 import json
+import os
 import weakref
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._context import Context, ContextOptions
+from .._context import Context, ContextOptions, count_of_bytes
+from .._errors import Error
 from .._plan import Design
-from ._frozen import FrozenCopies
+from ._frozen import FrozenWeights
+
+# Of pickles and routes. Version 1 has no number: its pickles call Runtime, and its routes are lists.
+VERSION = 2
 
 _serials = itertools.count()
 _live: weakref.WeakValueDictionary[str, Runtime] = weakref.WeakValueDictionary()
 
 
 class Runtime:
-    """A context and the copies of weights that go with it. It pickles as its options."""
+    """A context and its frozen weights. It pickles as its options, with paths as they were given."""
 
     def __init__(
-        self, options: ContextOptions, copies: FrozenCopies | None = None, main: Runtime | None = None
+        self,
+        options: ContextOptions,
+        frozen_bytes: float | None = None,
+        main: Runtime | None = None,
+        pack_frozen: bool = False,
     ) -> None:
         self._options = options.copy()
+        self._manifest: Path | None = None  # absolute, since the context may be made after a chdir
         if (manifest := options.get("manifest")) is not None:
-            self._options["manifest"] = str(Path(manifest).absolute())
-        self._context: Context | None = None
-        self.copies = copies or FrozenCopies()
+            self._options["manifest"] = os.fspath(manifest)
+            self._manifest = Path(manifest).absolute()
+        if frozen_bytes is not None:
+            if options.get("cache_bytes") is not None:
+                raise Error("frozen_bytes and cache_bytes set the same limit: give only one")
+            self._options["cache_bytes"] = count_of_bytes("frozen_bytes", frozen_bytes)
+        self._pack_frozen = bool(pack_frozen)
+        self._weights: FrozenWeights | None = None
         self.main = main  # if this one serves only layers that have a format of their own
-        self.route = json.dumps([next(_serials), self._options], default=_as_json)
+        route = {
+            "version": VERSION,
+            "serial": next(_serials),
+            "options": self._options,
+            "pack_frozen": self._pack_frozen,
+        }
+        self.route = json.dumps(route, default=_as_json)
         _live[self.route] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self._options, self.copies, self.main)
+        return _unpickled, (VERSION, self._options, self.main, self._pack_frozen)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Runtime:
+        twin = Runtime(self._options, None, copy.deepcopy(self.main, memo), self._pack_frozen)
+        twin._manifest = self._manifest
+        return twin
+
+    def weights(self) -> FrozenWeights:
+        threads = self._options.get("threads") or torch.get_num_threads()
+        if self._weights is None or self._weights.context.threads != threads:
+            context = Context(**(self._options | {"threads": threads, "manifest": self._manifest}))
+            self._weights = FrozenWeights(context, self._pack_frozen)
+        return self._weights
 
     def context(self) -> Context:
-        threads = self._options.get("threads") or torch.get_num_threads()
-        if self._context is None or self._context.threads != threads:
-            self._context = Context(**(self._options | {"threads": threads}))
-        return self._context
+        return self.weights().context
 
     def on_cpu_in(self, number_format: str) -> Runtime:
         design = Design(format=number_format, rounding=self.context().design.rounding)
@@ -50,8 +81,9 @@ class Runtime:
             "design": design,
             "threads": self._options.get("threads", 0),
             "cpu_target": self._options.get("cpu_target", ""),
+            "cache_bytes": self._options.get("cache_bytes"),
         }
-        return Runtime(options, self.copies, self)
+        return Runtime(options, None, self, self._pack_frozen)
 
     def fallback_reason(self) -> str | None:
         """Why the NPU is not used, if "auto" was free to choose it."""
@@ -64,10 +96,30 @@ def _as_json(option: Any) -> object:
     return dataclasses.asdict(option) if isinstance(option, Design) else option.item()  # a NumPy number
 
 
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise Error(
+            f"the stored model has version {version}, and this xdna-gemm reads up to {VERSION}: upgrade it"
+        )
+
+
+def _unpickled(version: int, *fields: Any) -> Runtime:
+    _check_version(version)
+    options, main, pack_frozen = fields
+    return Runtime(options, None, main, pack_frozen)
+
+
 @functools.cache
 def _rebuilt(route: str) -> Runtime:
-    """For a program that has outlived its model, or was exported by another process."""
-    _, options = json.loads(route)
+    """For a program that has outlived its model, or was exported by another process.
+
+    It packs no weight, since refresh() cannot reach it.
+    """
+    stored = json.loads(route)
+    if isinstance(stored, list):
+        stored = {"version": 1, "options": stored[1]}
+    _check_version(stored["version"])
+    options = stored["options"]
     if design := options.get("design"):
         options["design"] = Design(**design | {"tile": tuple(design["tile"])})
     return Runtime(options)
