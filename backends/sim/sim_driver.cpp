@@ -45,7 +45,7 @@ class SimulatedDriver final : public staged::Driver {
 
   std::unique_ptr<staged::HardwareContext> load(const staged::Image& image) override {
     return std::make_unique<SimulatedContext>(SimulatorOptions{.design = image.design,
-                                                               .placement = image.placement(),
+                                                               .placement = image.placement,
                                                                .rearms_barrier = image.rearms_barrier,
                                                                .threads = threads_,
                                                                .cpu_target = std::string(target_.name())});

@@ -1,14 +1,14 @@
 #include "backends/staged/array.hpp"
 
-#include "backends/staged/compiled_placement.hpp"
 #include "backends/staged/known_answer.hpp"
+#include "src/manifest/bundle.hpp"
 #include "support/fail.hpp"
-#include "xdna_gemm/stream.hpp"
+#include "xdna_gemm/xclbin.hpp"
 
 namespace xdna_gemm::staged {
 
 Array::Array(const Manifest& manifest, const Family& family, Contexts& contexts)
-    : manifest_(manifest), family_(family), contexts_(contexts) {
+    : manifest_(manifest), family_(family), contexts_(contexts), streams_(manifest, family) {
   for (const BuiltLaunch& build : family.builds) compiled_.push_back(build.launch);
   std::ranges::sort(compiled_, {}, &Shape::flops);
 }
@@ -25,24 +25,25 @@ void Array::start(Shape launch, const LaunchBuffers& buffers) {
 }
 
 // Learned from the launch's own stream if the compiler made one, and else from the family's shortest.
-Placement Array::placement_for(Shape launch) const {
+Placement Array::placement_for(Shape launch) {
   if (compiled_.empty()) return default_placement(family_.design);
-  if (is_compiled(launch)) return compiled_placement(manifest_, family_, launch);
-  try {
-    return compiled_placement(manifest_, family_, compiled_.front());
-  } catch (const Error& error) {
-    fail(error.code(),
-         "the manifest does not list {}, and its stream cannot be encoded, because {}. Add the shape to the "
-         "manifest and build it again",
-         to_string(launch), error.what());
+  return streams_.placement(is_compiled(launch) ? launch : compiled_.front());
+}
+
+Image Array::image_for(Shape launch) {
+  Image image{
+      .design = family_.design, .placement = placement_for(launch), .rearms_barrier = serves_every_shape()};
+  if (const Artefact* const xclbin = find_artefacts(family_, launch).xclbin) {
+    image.xclbin_path = manifest_.path_of(*xclbin);
+    image.xclbin = read_sealed_file(manifest_, *xclbin, max_xclbin_bytes);
   }
+  return image;
 }
 
 void Array::submit(LoadedImage& image, Shape launch, const LaunchBuffers& buffers) {
   const SharedBuffer stream = image.stream(launch, [&] {
-    if (const Artefact* compiled = find_artefacts(family_, launch).stream)
-      return read_stream_file(manifest_.path_of(*compiled));
-    return encode_stream(launch, family_.design, placement_for(launch));
+    return is_compiled(launch) ? streams_.read(launch)
+                               : encode_stream(launch, family_.design, placement_for(launch));
   });
   image.context().start(launch, stream, buffers);
 }
@@ -50,13 +51,7 @@ void Array::submit(LoadedImage& image, Shape launch, const LaunchBuffers& buffer
 LoadedImage& Array::checked_image(Shape launch) {
   const Contexts::Key key = key_for(launch);
   LoadedImage* image = contexts_.find(key);
-  if (image == nullptr) {
-    const Artefact* const xclbin = find_artefacts(family_, launch).xclbin;
-    image = &contexts_.load(key, {.xclbin = xclbin != nullptr ? manifest_.path_of(*xclbin) : "",
-                                  .design = family_.design,
-                                  .placement = [&] { return placement_for(launch); },
-                                  .rearms_barrier = serves_every_shape()});
-  }
+  if (image == nullptr) image = &contexts_.load(key, image_for(launch));
   if (!manifest_.built()) return *image;
   if (!checked_.contains(key.second)) {
     check_known_answers(*image, first_checks(launch));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/staged/compiled_streams.hpp"
 #include "backends/staged/contexts.hpp"
 #include "xdna_gemm/manifest.hpp"
 
@@ -40,7 +41,8 @@ class Array {
     return manifest_.built() && serves_every_shape() && !is_compiled(launch) && !encoder_checked_;
   }
 
-  Placement placement_for(Shape launch) const;
+  Placement placement_for(Shape launch);
+  Image image_for(Shape launch);
   LoadedImage& checked_image(Shape launch);
   std::vector<Shape> first_checks(Shape launch) const;
   void check_known_answers(LoadedImage& image, const std::vector<Shape>& launches);
@@ -49,6 +51,7 @@ class Array {
   const Manifest& manifest_;
   const Family& family_;
   Contexts& contexts_;
+  CompiledStreams streams_;
   std::vector<Shape> compiled_;  // smallest first
   std::set<Shape> checked_;      // of the contexts' keys
   bool encoder_checked_ = false;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <memory>
+#include <string>
 
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/error.hpp"
@@ -48,11 +48,12 @@ class HardwareContext {
   virtual void wait() = 0;  // for the oldest
 };
 
-// An NPU needs only the file, and the simulator only the rest.
+// An NPU needs only the xclbin, and the simulator only the rest.
 struct Image {
-  std::filesystem::path xclbin;
+  std::string xclbin = {};                 // its bytes, which have the manifest's hash
+  std::filesystem::path xclbin_path = {};  // for messages
   Design design;
-  std::function<Placement()> placement;  // it throws for a stream that we cannot learn from
+  Placement placement;
   bool rearms_barrier = true;
 };
 

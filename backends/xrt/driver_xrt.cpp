@@ -224,10 +224,10 @@ class XrtDriver final : public staged::Driver {
   std::unique_ptr<staged::HardwareContext> load(const staged::Image& image) override {
     xrt::device& device = *device_;
     retire();
-    const std::string junk =
-        fmt::format("{} is not an xclbin that IRON built: build the bundle again", image.xclbin.string());
+    const std::string junk = fmt::format("{} is not an xclbin that IRON built: build the bundle again",
+                                         image.xclbin_path.string());
     const xrt::xclbin xclbin = translated(ErrorCode::bad_file, junk, [&] {
-      xrt::xclbin read(image.xclbin.string());
+      xrt::xclbin read(std::vector<char>(image.xclbin.begin(), image.xclbin.end()));
       device.register_xclbin(read);
       return read;
     });

@@ -6,8 +6,19 @@
 #include "support/fail.hpp"
 
 namespace xdna_gemm::io {
+namespace {
+
+constexpr std::size_t telling_bytes = 32;
+
+}  // namespace
 
 void fail_wrong_kind(const InputFile& file, std::string_view expected) {
+  fail_wrong_kind(file.path(), file.read(0, std::min<std::uint64_t>(file.size_bytes(), telling_bytes)),
+                  expected);
+}
+
+void fail_wrong_kind(const std::filesystem::path& file, std::string_view contents,
+                     std::string_view expected) {
   static constexpr std::pair<std::string_view, std::string_view> mistakes[] = {
       {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
       {"PK\x03\x04",
@@ -21,8 +32,8 @@ void fail_wrong_kind(const InputFile& file, std::string_view expected) {
       {"GGUF", "a GGUF model"},
       {"<", "a web page; download the raw file instead"},
   };
-  const std::string path = file.path().string();
-  const std::string start = file.read(0, std::min<std::uint64_t>(file.size_bytes(), 32));
+  const std::string path = file.string();
+  const std::string_view start = contents.substr(0, telling_bytes);
   if (start.empty()) fail(ErrorCode::bad_file, "{} is not {}: it is empty", path, expected);
   for (const auto& [signature, kind] : mistakes) {
     if (!start.starts_with(signature)) continue;

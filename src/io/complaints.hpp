@@ -11,6 +11,8 @@ namespace xdna_gemm::io {
 
 // Throws, saying that the file is not `expected` and, if it is a common mistake, what it is instead.
 [[noreturn]] void fail_wrong_kind(const InputFile& file, std::string_view expected);
+[[noreturn]] void fail_wrong_kind(const std::filesystem::path& file, std::string_view contents,
+                                  std::string_view expected);
 
 // Text from a file, made short and printable for a message.
 std::string excerpt(std::string_view text);

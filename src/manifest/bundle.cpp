@@ -1,4 +1,6 @@
 // The files of a built manifest.
+#include "src/manifest/bundle.hpp"
+
 #include <fmt/ranges.h>
 #include <mbedtls/sha256.h>
 
@@ -8,7 +10,6 @@
 
 #include "support/fail.hpp"
 #include "xdna_gemm/file.hpp"
-#include "xdna_gemm/manifest.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -21,16 +22,39 @@ std::string build_command(const Manifest& manifest) {
                      manifest.path.parent_path().string());
 }
 
-void check_file(const Artefact& artefact, const Manifest& manifest) {
-  const std::filesystem::path path = manifest.path_of(artefact);
+// `read_block` gives the bytes from an offset on, and none at the end.
+template <class ReadBlock>
+std::string sha256_of(const std::filesystem::path& file, const ReadBlock& read_block) {
+  mbedtls_sha256_context hash;
+  mbedtls_sha256_init(&hash);
+  int status = mbedtls_sha256_starts(&hash, 0);
+  for (std::uint64_t offset = 0;;) {
+    const auto block = read_block(offset);
+    if (block.empty()) break;
+    status |=
+        mbedtls_sha256_update(&hash, reinterpret_cast<const unsigned char*>(block.data()), block.size());
+    offset += block.size();
+  }
+  std::array<unsigned char, 32> digest{};
+  status |= mbedtls_sha256_finish(&hash, digest.data());
+  if (status != 0) fail(ErrorCode::io, "cannot hash {}", file.string());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+std::filesystem::path existing_path(const Manifest& manifest, const Artefact& artefact) {
+  std::filesystem::path path = manifest.path_of(artefact);
   std::error_code error;
   if (!std::filesystem::exists(path, error) && !error) {
     fail(ErrorCode::io, "{} is missing from the bundle: copy the whole folder, or run {}", path.string(),
          build_command(manifest));
   }
-  if (const std::string found = hash_artefact(path).sha256; found != artefact.sha256) {
+  return path;
+}
+
+void check_hash(const Manifest& manifest, const Artefact& artefact, const std::string& found) {
+  if (found != artefact.sha256) {
     fail(ErrorCode::bad_file, "{} has the wrong SHA-256, {} where the manifest says {}: run {}",
-         path.string(), found, artefact.sha256, build_command(manifest));
+         manifest.path_of(artefact).string(), found, artefact.sha256, build_command(manifest));
   }
 }
 
@@ -40,19 +64,18 @@ Artefact hash_artefact(const std::filesystem::path& file) {
   constexpr std::uint64_t block_bytes = 1 << 16;
   const InputFile input(file);
   input.check_size(max_artefact_bytes);
-  mbedtls_sha256_context hash;
-  mbedtls_sha256_init(&hash);
-  int status = mbedtls_sha256_starts(&hash, 0);
-  std::vector<unsigned char> block;
-  for (std::uint64_t offset = 0; offset < input.size_bytes(); offset += block_bytes) {
-    block.resize(std::min(block_bytes, input.size_bytes() - offset));
-    input.read(offset, std::as_writable_bytes(std::span(block)));
-    status |= mbedtls_sha256_update(&hash, block.data(), block.size());
-  }
-  std::array<unsigned char, 32> digest{};
-  status |= mbedtls_sha256_finish(&hash, digest.data());
-  if (status != 0) fail(ErrorCode::io, "cannot hash {}", file.string());
-  return {file.filename().string(), fmt::format("{:02x}", fmt::join(digest, ""))};
+  const auto read_block = [&](std::uint64_t offset) {
+    return input.read(offset, std::min(input.size_bytes() - offset, std::uint64_t{block_bytes}));
+  };
+  return {file.filename().string(), sha256_of(file, read_block)};
+}
+
+std::string read_sealed_file(const Manifest& manifest, const Artefact& artefact, std::uint64_t max_bytes) {
+  const std::filesystem::path path = existing_path(manifest, artefact);
+  std::string contents = read_file(path, max_bytes);
+  const auto rest = [&](std::uint64_t offset) { return std::string_view(contents).substr(offset); };
+  check_hash(manifest, artefact, sha256_of(path, rest));
+  return contents;
 }
 
 void check_bundle(const Manifest& manifest) {
@@ -64,7 +87,8 @@ void check_bundle(const Manifest& manifest) {
   }
   std::set<std::string> checked;  // any number of builds may name one file
   const auto check = [&](const Artefact& artefact) {
-    if (checked.insert(artefact.sha256 + artefact.file).second) check_file(artefact, manifest);
+    if (checked.insert(artefact.sha256 + artefact.file).second)
+      check_hash(manifest, artefact, hash_artefact(existing_path(manifest, artefact)).sha256);
   };
   for (const Family& family : manifest.families) {
     if (family.xclbin) check(*family.xclbin);

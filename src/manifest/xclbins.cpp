@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "src/manifest/bundle.hpp"
+#include "src/xclbin/xclbin_file.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm {
@@ -10,7 +12,7 @@ std::optional<Xclbin> read_checked_xclbin(const Manifest& manifest, const Family
                                           const Artefact& artefact) {
   constexpr const char* trust_variable = "XDNA_GEMM_TRUST_XCLBIN";
   const std::filesystem::path path = manifest.path_of(artefact);
-  Xclbin xclbin = read_xclbin(path);
+  Xclbin xclbin = parse_xclbin(read_sealed_file(manifest, artefact, max_xclbin_bytes), path);
   const bool is_gemm = !xclbin.readings.empty();
   const char* const trust = std::getenv(trust_variable);
   if (!is_gemm && trust != nullptr && std::string_view(trust) == "1") return std::nullopt;

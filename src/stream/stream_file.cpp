@@ -1,27 +1,28 @@
 // The compiler has written streams both as raw words and as hex lines, under the same file names.
+#include "src/stream/stream_file.hpp"
+
+#include <algorithm>
 #include <bit>
 #include <charconv>
 
 #include "src/io/complaints.hpp"
 #include "xdna_gemm/file.hpp"
-#include "xdna_gemm/stream.hpp"
 
 namespace xdna_gemm {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::size_t max_line_bytes = sizeof("0x01234567\r\n") - 1;
-constexpr std::size_t max_file_bytes = max_stream_bytes / word_bytes * max_line_bytes;
+// Raw words start with the major version, which is no character of any text.
+bool is_raw(std::string_view start) { return !start.empty() && static_cast<unsigned char>(start[0]) < '\t'; }
 
-std::vector<std::uint32_t> raw_words(const InputFile& file) {
-  file.check_size(max_stream_bytes);
-  if (file.size_bytes() % word_bytes != 0) {
+std::vector<std::uint32_t> raw_words(std::string_view bytes, const std::filesystem::path& path) {
+  if (bytes.size() % word_bytes != 0) {
     fail(ErrorCode::bad_file, "{} has {} bytes, which are not whole words: it is cut short, or not a stream",
-         file.path().string(), file.size_bytes());
+         path.string(), bytes.size());
   }
-  std::vector<std::uint32_t> words(file.size_bytes() / word_bytes);
-  file.read(0, std::as_writable_bytes(std::span(words)));
+  std::vector<std::uint32_t> words(bytes.size() / word_bytes);
+  std::ranges::copy(bytes, reinterpret_cast<char*>(words.data()));
   return words;
 }
 
@@ -63,16 +64,19 @@ std::vector<std::uint32_t> hex_words(std::string_view text, const std::filesyste
 
 }  // namespace
 
+std::vector<std::uint32_t> parse_stream_file(std::string_view contents, const std::filesystem::path& path) {
+  if (is_raw(contents)) return raw_words(contents, path);
+  for (const std::string_view other_kind : {"\177ELF", "xclbin2", "version "}) {
+    if (contents.starts_with(other_kind)) io::fail_wrong_kind(path, contents, "an instruction stream");
+  }
+  return hex_words(contents, path);
+}
+
 std::vector<std::uint32_t> read_stream_file(const std::filesystem::path& path) {
   const InputFile file(path);
-  // Raw words start with the major version, which is no character of any text.
-  if (file.size_bytes() > 0 && static_cast<unsigned char>(file.read(0, 1)[0]) < '\t') return raw_words(file);
-  const std::string start = file.read(0, std::min<std::uint64_t>(file.size_bytes(), 8));
-  for (const std::string_view other_kind : {"\177ELF", "xclbin2", "version "}) {
-    if (start.starts_with(other_kind)) io::fail_wrong_kind(file, "an instruction stream");
-  }
-  file.check_size(max_file_bytes);
-  return hex_words(file.read(0, file.size_bytes()), path);
+  file.check_size(file.size_bytes() > 0 && is_raw(file.read(0, 1)) ? max_stream_bytes
+                                                                   : max_stream_file_bytes);
+  return parse_stream_file(file.read(0, file.size_bytes()), path);
 }
 
 void write_stream_file(const std::filesystem::path& path, std::span<const std::uint32_t> words) {

@@ -6,6 +6,7 @@
 
 #include "src/io/complaints.hpp"
 #include "src/xclbin/find_gemm.hpp"
+#include "src/xclbin/xclbin_file.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -46,8 +47,12 @@ Xclbin read_xclbin(const std::filesystem::path& path) {
   const InputFile file(path);
   if (!starts_as_xclbin(file)) io::fail_wrong_kind(file, "an xclbin");
   file.check_size(max_xclbin_bytes);
-  const std::string bytes = file.read(0, file.size_bytes());
-  return io::blame_file(path, [&] { return xclbin::find_gemm(xclbin::read_configuration(bytes)); });
+  return parse_xclbin(file.read(0, file.size_bytes()), path);
+}
+
+Xclbin parse_xclbin(std::string_view contents, const std::filesystem::path& path) {
+  if (!contents.starts_with(xclbin::magic)) io::fail_wrong_kind(path, contents, "an xclbin");
+  return io::blame_file(path, [&] { return xclbin::find_gemm(xclbin::read_configuration(contents)); });
 }
 
 void check_xclbin(const Xclbin& xclbin, const Design& design) {
