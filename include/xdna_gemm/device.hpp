@@ -127,7 +127,7 @@ inline constexpr Device npu1{
     .costs = {.dispatch_seconds = 157e-6, .dram_bytes_per_second = 30e9},
 };
 
-// XDNA 2: Strix, Strix Halo, Krackan and Gorgon Point.
+// XDNA 2: Strix, Strix Halo, Krackan, Gorgon Point and Gorgon Halo.
 inline constexpr Device npu2{
     .name = "npu2",
     .columns = 8,
@@ -144,7 +144,7 @@ inline constexpr Device npu2{
     .stream = {.generation = 4, .burst_code = 3},
     .driver = {.hardware_contexts = 16,
                .names = {"RyzenAI-npu4", "RyzenAI-npu5", "RyzenAI-npu6"},
-               .name_prefixes = {"NPU Strix", "NPU Krackan", "NPU Gorgon Point"}},
+               .name_prefixes = {"NPU Strix", "NPU Krackan", "NPU Gorgon"}},
     .costs = {.dispatch_seconds = 107e-6, .dram_bytes_per_second = 50e9},
 };
 

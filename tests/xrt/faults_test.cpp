@@ -88,8 +88,11 @@ TEST_CASE("a bundle for the other device is refused before it is loaded") {
 TEST_CASE("a device of unknown name is refused unless the user vouches for it") {
   const Machine machine(npu2);
   const Bundle bundle(manifest_for({one_launch}, {small_design(npu2)}));
-  machine.rename_device("NPU Strix Halo");
-  CHECK_NOTHROW(bundle.open());
+  for (const char* name : {"RyzenAI-npu6", "NPU Strix", "NPU Strix Halo", "NPU Krackan 2",
+                           "NPU Gorgon Point 3", "NPU Gorgon Halo"}) {
+    machine.rename_device(name);  // as amdxdna's npu4_rev_vbnv_tbl and npu6_regs.c have them
+    CHECK_NOTHROW(bundle.open());
+  }
   machine.rename_device("RyzenAI-npu9");
   check_refused(bundle, "RyzenAI-npu9");
   check_refused(bundle, "XDNA_GEMM_ASSUME_DEVICE");
