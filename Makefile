@@ -14,10 +14,13 @@ override export PROMPT := $(value PROMPT)
 # For `make bundle`. With DEVICE it builds GPT-2 on our own design, and installs the pinned compilers for that.
 # With MANIFEST it runs in the caller's environment, and not in .conda/.
 ifeq ($(origin DEVICE),command line)
-MANIFEST := manifests/gpt2-$(DEVICE)-builtin.json
+MANIFEST := manifests/gpt2-$(DEVICE).json
 COMPILER_PYTHON ?= .conda-compiler/bin/python
 endif
 COMPILER_PYTHON ?= python3
+# The Python that makes .conda-compiler/. WHEELS is a compiler's wheel, or a folder of them, in place of a download.
+VENV_PYTHON ?= python3
+override export WHEELS := $(value WHEELS)
 override export MANIFEST := $(value MANIFEST)
 override export BUNDLE := $(value BUNDLE)
 override export CHECKOUT := $(value CHECKOUT)
@@ -85,10 +88,12 @@ finetune: build models/$(MODEL)/.fetched
 
 COMPILER := $(if $(filter .conda-compiler/%,$(COMPILER_PYTHON)),.conda-compiler-ready)
 RUN_WITH_COMPILER = PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" "$(COMPILER_PYTHON)"
+INSTALL_COMPILERS = $(RUN_WITH_COMPILER) -m xdna_gemm_iron --install $${WHEELS:+"--wheel=$$WHEELS"}
 
 bundle: export PATH := $(CALLERS_PATH)
 bundle: $(COMPILER)
 	$(if $(MANIFEST),,$(error for GPT-2, run make bundle DEVICE=npu1 or DEVICE=npu2; or else give MANIFEST=FILE))
+	@$(if $(WHEELS),$(INSTALL_COMPILERS))
 	@$(RUN_WITH_COMPILER) -m xdna_gemm_iron $(BUNDLE_FLAGS) \
 	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} -- "$$MANIFEST"
 
@@ -120,6 +125,7 @@ test-peers: python-module
 	  "$(PEERS_PYTHON)" -m pytest -q -rfEs tests/peers tests/python tests/iron $(PYTEST_FLAGS)
 
 test-compiler: build $(COMPILER)
+	$(if $(COMPILER),"$(COMPILER_PYTHON)" -m pip install --quiet pytest)
 	env cmake --build $(BUILD_DIR) --target check-stream
 	PATH="$(CALLERS_PATH)" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) $(RUN_WITH_COMPILER) -m pytest -q -rfEs tests/compiler $(PYTEST_FLAGS)
 
@@ -193,8 +199,9 @@ endef
 	touch $@
 
 .conda-compiler-ready: python/xdna_gemm_iron/requirements/builtin.txt
-	python3 -m venv --clear .conda-compiler
-	.conda-compiler/bin/pip install --quiet pytest --requirement $<
+	rm -f $@
+	"$(VENV_PYTHON)" -m venv --clear .conda-compiler
+	@$(INSTALL_COMPILERS)
 	touch $@
 
 .conda-hub-ready:

@@ -21,7 +21,7 @@ inline constexpr std::string_view manifest_file_name = "manifest.json";
 inline constexpr Index max_manifest_launches = 16384;
 
 enum class Toolchain {
-  iron,         // amd/IRON's GEMM: one xclbin for a family
+  iron,         // amd/IRON's GEMM, built elsewhere: one xclbin for a family. builtin rebuilds it
   whole_array,  // mlir-aie's example: one xclbin for each launch shape
   builtin,      // this project's own design, which needs only mlir-aie's wheels: one xclbin for a family
 };
@@ -84,7 +84,7 @@ struct Family {
 };
 
 struct Manifest {
-  Toolchain toolchain = Toolchain::iron;
+  Toolchain toolchain = Toolchain::builtin;
   std::optional<std::string> toolchain_version = {};  // the build sets it
   std::vector<Family> families = {};
   std::filesystem::path path = {};  // the file that it was read from; not stored
@@ -116,7 +116,7 @@ struct ProblemRequest {
 
 struct ManifestOptions {
   Design design = {};
-  Toolchain toolchain = Toolchain::iron;
+  Toolchain toolchain = Toolchain::builtin;
   bool narrow_family = false;  // adds "narrow", for products of a few rows, beside "wide"
 };
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from . import builtin, iron_gemm, preflight, whole_array
+from . import builtin, pins, preflight, whole_array
 from .bundle import Artefacts, Bundle
 from .install import PLACEHOLDER, Install, NotInstalledError, find_compilers
 from .job import STREAM, XCLBIN, Job, run_job
@@ -26,7 +26,7 @@ class Toolchain(Protocol):
     def jobs(self, family: Family, install: Install, inputs: dict[str, str]) -> list[Job]: ...
 
 
-_TOOLCHAINS: dict[str, Toolchain] = {"builtin": builtin, "iron": iron_gemm, "whole_array": whole_array}
+_TOOLCHAINS: dict[str, Toolchain] = {"builtin": builtin, "whole_array": whole_array}
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def _plan(manifest: Manifest, folder: Path, checkout: Path | None) -> _Plan:
     toolchain = _TOOLCHAINS[manifest.toolchain]
     for family in manifest.families:
         toolchain.check_family(family)
-    compilers = find_compilers(preflight.how_to_install(manifest.toolchain))
+    compilers = find_compilers(pins.how_to_install(manifest.toolchain))
     install = Install(*compilers, (checkout or toolchain.default_checkout()).absolute())
-    preflight.warn_of_other_versions(manifest.toolchain)
+    pins.warn_of_other_versions(manifest.toolchain)
     jobs = [toolchain.jobs(f, install, toolchain.prepare(f.design, install)) for f in manifest.families]
     bundle = Bundle(folder, install.version(toolchain.sources(install)))
     bundle.check_may_hold(manifest)

@@ -9,7 +9,7 @@ from .errors import InputError
 from .install import Install, run_tool
 from .job import MLIR, STREAM, XCLBIN, Job
 from .manifest import Design, Family, Shape
-from .preflight import how_to_install
+from .pins import how_to_install
 
 REARMS_BARRIER = True
 
@@ -35,7 +35,7 @@ def check_family(family: Family) -> None:
     if family.design.rounding == "floor":
         raise InputError(
             f'builtin cannot build the family "{family.name}": rounding is floor, and its kernel always '
-            "rounds ties to even; use that rounding, or the toolchain iron"
+            "rounds ties to even; use that rounding, or build the files elsewhere for `xdna-gemm bundle`"
         )
 
 

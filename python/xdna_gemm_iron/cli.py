@@ -9,7 +9,7 @@ from pathlib import Path
 from .build import build, dry_run
 from .errors import BuildError, InputError
 from .manifest import FILE_NAME, TOOLCHAINS, read_manifest
-from .preflight import requirements_file
+from .pins import install_compilers, python_trouble, requirements_file
 
 _PROGRAM = "xdna-gemm-iron"
 
@@ -25,10 +25,26 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "manifest", type=Path, nargs="?", help="from `xdna-gemm manifest`, or a folder that holds one"
     )
     subject.add_argument(
+        "--install",
+        nargs="?",
+        const="builtin",
+        choices=TOOLCHAINS,
+        metavar="TOOLCHAIN",
+        help="install the pinned compilers into this environment (default: builtin's)",
+    )
+    subject.add_argument(
         "--requirements",
         choices=TOOLCHAINS,
         metavar="TOOLCHAIN",
-        help=f"print the path of the pinned requirements, for `pip install -r`: {', '.join(TOOLCHAINS)}",
+        help="print the path of the pinned requirements, for `pip install -r`: builtin or whole_array",
+    )
+    parser.add_argument(
+        "--wheel",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="for --install: a wheel of mlir_aie or llvm-aie, or a folder of them, in place of a download",
     )
     parser.add_argument(
         "-o",
@@ -37,26 +53,36 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="DIR",
         help="the bundle's folder (default: its own for a file named manifest.json, or else ./bundle)",
     )
-    parser.add_argument(
-        "--checkout",
-        type=Path,
-        metavar="DIR",
-        help="the clone of amd/IRON for iron (default: the installed one), or of mlir-aie for whole_array",
-    )
+    parser.add_argument("--checkout", type=Path, metavar="DIR", help="the clone of mlir-aie, for whole_array")
     parser.add_argument("-n", "--dry-run", action="store_true", help="print the commands and write nothing")
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.wheel and not options.install:
+        parser.error("--wheel goes with --install")
+    if options.install and options.dry_run:
+        parser.error("--install has no dry run; --requirements names what it installs")
+    return options
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.install:
+        install_compilers(TOOLCHAINS[options.install], options.wheel)
+    elif options.requirements:
+        if trouble := python_trouble():  # the caller's pip may be another Python's
+            print(f"warning: {trouble}", file=sys.stderr)
+        print(requirements_file(TOOLCHAINS[options.requirements]))
+    else:
+        manifest = read_manifest(options.manifest)
+        if manifest.document["toolchain"]["name"] != manifest.toolchain:
+            print(f"{manifest.toolchain} builds this manifest, and needs no clone of amd/IRON")
+        folder = options.out or (manifest.path.parent if manifest.path.name == FILE_NAME else Path("bundle"))
+        (dry_run if options.dry_run else build)(manifest, folder, options.checkout)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
-    if options.requirements:
-        print(requirements_file(options.requirements))
-        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
-        manifest = read_manifest(options.manifest)
-        folder = options.out or (manifest.path.parent if manifest.path.name == FILE_NAME else Path("bundle"))
-        (dry_run if options.dry_run else build)(manifest, folder, options.checkout)
+        _run(options)
     except (BuildError, InputError, OSError) as error:
         print(f"{_PROGRAM}: {error}", file=sys.stderr)
         return 1 if isinstance(error, BuildError) else 2

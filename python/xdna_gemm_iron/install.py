@@ -1,5 +1,7 @@
 """Finds the compilers in this Python environment, and tells one install from another. It only reads."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os

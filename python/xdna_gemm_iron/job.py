@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .errors import BuildError
 from .install import run_tool
-from .manifest import Design, Family, Shape
+from .manifest import Family, Shape
 
 # What the commands call their outputs.
 XCLBIN = "gemm.xclbin"
@@ -30,20 +30,6 @@ class Job:
 
     def __str__(self) -> str:
         return f"{self.family.name} {self.launch or 'xclbin'}"
-
-
-def shape_options(design: Design, launch: Shape) -> list[str]:
-    """The options that both upstream designs spell alike."""
-    options = {
-        **dict(zip(("-M", "-K", "-N"), launch, strict=True)),
-        **dict(zip(("-m", "-k", "-n"), design.tile, strict=True)),
-        "--n-aie-cols": design.columns,
-        "--b-col-maj": int(design.b_layout == "col"),
-        "--c-col-maj": 0,
-        "--dtype_in": "bf16",
-        "--dtype_out": "f32",
-    }
-    return [str(word) for option in options.items() for word in option]
 
 
 def run_job(job: Job) -> dict[str, bytes]:

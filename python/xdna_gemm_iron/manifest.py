@@ -19,7 +19,8 @@ VERSION = 1
 MAX_FILE_BYTES = 16 << 20
 MAX_DIMENSION = 2**31 - 1
 CORE_ROWS = 4
-TOOLCHAINS = ("builtin", "iron", "whole_array")
+# By the name in a manifest, the toolchain that builds it. amd/IRON's design takes the same launches as ours.
+TOOLCHAINS = {"builtin": "builtin", "iron": "builtin", "whole_array": "whole_array"}
 
 
 class Device(NamedTuple):
@@ -75,7 +76,7 @@ class Family:
 @dataclass(frozen=True)
 class Manifest:
     path: Path
-    toolchain: str
+    toolchain: str  # the one that builds it
     built: bool
     families: tuple[Family, ...]
     document: dict[str, Any]
@@ -83,7 +84,7 @@ class Manifest:
     def sealed(self, toolchain_version: str, family_fields: Sequence[dict[str, Any]]) -> bytes:
         """The manifest's text, with each family's built files in place of any earlier ones."""
         document = copy.deepcopy(self.document)
-        document["toolchain"]["version"] = toolchain_version
+        document["toolchain"] = {"name": self.toolchain, "version": toolchain_version}
         for family, fields in zip(document["families"], family_fields, strict=True):
             for name in ("rearms_barrier", "xclbin", "builds"):
                 family.pop(name, None)
@@ -137,7 +138,7 @@ def read_manifest(path: Path) -> Manifest:
     path = path / FILE_NAME if path.is_dir() else path
     root = _Node(_read_json(path), path)
     root["version"].one_of([VERSION], " for this release of xdna-gemm")
-    toolchain = root["toolchain"]["name"].one_of(TOOLCHAINS)
+    toolchain = TOOLCHAINS[root["toolchain"]["name"].one_of(TOOLCHAINS)]
     toolchain_version = root["toolchain"]["version"].value
     root["toolchain"].refuse_fields_other_than("name version")
     root.refuse_fields_other_than(

@@ -2,37 +2,16 @@
 
 import os
 import re
-import shlex
 import shutil
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import InputError
-from .install import Install, NotInstalledError, package_version, run_tool
+from .install import Install, NotInstalledError, run_tool
 from .job import Job
+from .pins import how_to_install
 
 _XRT_TOOLS = Path("/opt/xilinx/xrt/bin")
-
-
-def requirements_file(toolchain: str) -> Path:
-    return Path(__file__).parent / "requirements" / f"{toolchain}.txt"
-
-
-def how_to_install(toolchain: str) -> str:
-    command = shlex.join(["pip", "install", "-r", str(requirements_file(toolchain))])
-    return f"run `{command}` in a virtual environment, and build from there"
-
-
-def warn_of_other_versions(toolchain: str) -> None:
-    """Another version may well work, and the checks below catch most that do not."""
-    for name, pinned in re.findall(r"^(\S+)==(\S+)$", requirements_file(toolchain).read_text("utf-8"), re.M):
-        if (found := package_version(name)) != pinned:
-            print(
-                f"warning: {name} is {found}, and the toolchain {toolchain} is written for {pinned}. "
-                f"If the build fails, {how_to_install(toolchain)}.",
-                file=sys.stderr,
-            )
 
 
 def check_xclbinutil(install: Install) -> None:
@@ -64,8 +43,7 @@ def check_aiecc_flags(install: Install, jobs: Iterable[Job], toolchain: str) -> 
             raise InputError(f"{install.aiecc} does not run ({cause}); {how_to_install(toolchain)}")
         unknown.update(refused)
     if unknown:
-        other_way = "" if toolchain == "builtin" else "; or write the manifest with --toolchain builtin"
         raise InputError(
             f"this aiecc has no {', '.join(sorted(unknown))}, so it is not the version that the toolchain "
-            f"{toolchain} needs; {how_to_install(toolchain)}{other_way}"
+            f"{toolchain} needs; {how_to_install(toolchain)}"
         )

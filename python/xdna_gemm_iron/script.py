@@ -1,4 +1,4 @@
-"""An upstream design's script as a syntax tree: checked, and changed in memory alone.
+"""An upstream design's script as a syntax tree: does it take the options that it will be given?
 
 A check on the tree ignores comments, layout and line ends, and can say what it missed.
 """
@@ -8,11 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import InputError
-
-_CORE_FUNCTION = "core_fn"
-_CORE_OPENING = ["barrier.wait_for_value(1)", "rtp_K_div_k = my_rtp[0]", "rtp_n_tiles_per_core = my_rtp[1]"]
-_REARM = "barrier.release_with_value(1)"
-_TWO_C_BUFFERS = "fifo_depth_out = fifo_depth"
 
 
 class Script:
@@ -24,9 +19,6 @@ class Script:
             raise self._unexpected("there is no such file") from None
         except (SyntaxError, ValueError) as error:
             raise self._unexpected(f"it is not Python: {error}") from None
-
-    def text(self) -> str:
-        return ast.unparse(self._tree) + "\n"
 
     def require_options(self, words: Iterable[str]) -> None:
         """Each word that is an option must be declared in full: argparse would accept a longer one."""
@@ -43,39 +35,6 @@ class Script:
     def require_call(self, name: str) -> None:
         if not self._calls(name):
             raise self._unexpected(f"it does not call {name}")
-
-    def rearm_barrier(self) -> None:
-        """Makes each core wait for new parameters before every launch.
-
-        A stream sets a core's lock to 1, and the core waits for that value without changing it. Adding 1
-        makes the next wait block. That must follow the reads and precede the work: once C is out, the next
-        stream may set the lock, and a later release would undo that.
-        """
-        functions = [
-            node
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.FunctionDef) and node.name == _CORE_FUNCTION
-        ]
-        if len(functions) != 1:
-            raise self._unexpected(f"it has {len(functions)} functions named {_CORE_FUNCTION}, not one")
-        body, opening = functions[0].body, len(_CORE_OPENING)
-        if [ast.unparse(statement) for statement in body[:opening]] != _CORE_OPENING:
-            raise self._unexpected(f"{_CORE_FUNCTION} does not begin with `{'; '.join(_CORE_OPENING)}`")
-        for statement in body[opening:]:
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Name) and node.id in ("barrier", "my_rtp"):
-                    raise self._unexpected(f"{_CORE_FUNCTION} uses {node.id} again on line {node.lineno}")
-        body[opening:opening] = ast.parse(_REARM).body
-
-    def use_one_c_buffer(self) -> None:
-        assignments = [
-            node
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.Assign) and ast.unparse(node) == _TWO_C_BUFFERS
-        ]
-        if len(assignments) != 1:
-            raise self._unexpected(f"c_buffers is 1, which needs exactly one `{_TWO_C_BUFFERS}` to change")
-        assignments[0].value = ast.Constant(1)
 
     def _calls(self, name: str) -> list[ast.Call]:
         return [

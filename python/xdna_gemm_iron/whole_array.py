@@ -6,7 +6,7 @@ from pathlib import Path
 from . import kernel
 from .errors import InputError
 from .install import Install
-from .job import STREAM, XCLBIN, Job, shape_options
+from .job import STREAM, XCLBIN, Job
 from .manifest import Design, Family, Shape
 from .script import Script
 
@@ -31,7 +31,7 @@ def check_family(family: Family) -> None:
     if design.c_buffers != 2:
         raise InputError(f"{refusal}: c_buffers is 1, and it always has 2; use the toolchain builtin")
     if design.format == "bfp16" and design.rounding == "floor":
-        raise InputError(f"{refusal}: rounding is floor, which it cannot select; use the toolchain iron")
+        raise InputError(f"{refusal}: rounding is floor, which it cannot select; use ties_to_even")
     for launch in family.launches:
         if launch.m % (2 * design.block.m):
             raise InputError(
@@ -63,8 +63,15 @@ def jobs(family: Family, install: Install, inputs: dict[str, str]) -> list[Job]:
 
 
 def _design_options(design: Design, launch: Shape) -> list[str]:
-    return [
-        *shape_options(design, launch),
-        *("--emulate-bf16-mmul-with-bfp16", str(int(design.format == "bfp16"))),
-        *("--use-chess", "0"),
-    ]
+    options = {
+        **dict(zip(("-M", "-K", "-N"), launch, strict=True)),
+        **dict(zip(("-m", "-k", "-n"), design.tile, strict=True)),
+        "--n-aie-cols": design.columns,
+        "--b-col-maj": int(design.b_layout == "col"),
+        "--c-col-maj": 0,
+        "--dtype_in": "bf16",
+        "--dtype_out": "f32",
+        "--emulate-bf16-mmul-with-bfp16": int(design.format == "bfp16"),
+        "--use-chess": 0,
+    }
+    return [str(word) for option in options.items() for word in option]

@@ -70,8 +70,8 @@ void check_manifest_options(const ManifestOptions& options) {
   }
   if (options.toolchain == Toolchain::builtin && design.rounding == Rounding::floor) {
     fail(ErrorCode::illegal_design,
-         "builtin uses mlir-aie's kernel, which rounds ties to even: use that rounding, or the toolchain "
-         "iron");
+         "builtin uses mlir-aie's kernel, which rounds ties to even: use that rounding, or name the "
+         "toolchain iron for a manifest that serves only exact, sim and files built elsewhere");
   }
   if (options.narrow_family && design.tile.m <= narrow_tile_rows) {
     fail(ErrorCode::illegal_design, "tile {} is already narrow: use one of over {} rows, or no narrow family",

@@ -30,7 +30,7 @@ def snapshot(folder):
     }
 
 
-def manifest(launches=((256, 64, 128), (512, 128, 256)), toolchain="iron", design=None, **fields):
+def manifest(launches=((256, 64, 128), (512, 128, 256)), toolchain="builtin", design=None, **fields):
     """Only what the build reads. test_bundle.py builds the real manifests."""
     family = {
         "name": "wide",
@@ -54,19 +54,14 @@ class StandIn:
         self.out = folder / "bundle"
         self.log = folder / "calls.jsonl"
         self.root = folder / "my install"
-        self.site, self.checkout = self.root / "site", self.root / "IRON"
+        self.site = self.root / "site"
         self.mlir_aie, self.peano = self.site / "mlir_aie", self.site / "llvm-aie"
-        self.design = self.checkout / "iron/operators/gemm/design.py"
         self.example = (
             self.root / "programming_examples/basic/matrix_multiplication/whole_array/whole_array.py"
         )
 
-        write(self.design, (TOOLS / "design.py").read_text())
         write(self.example, (TOOLS / "whole_array.py").read_text())
-        write(self.checkout / "iron/__init__.py", "")
-        write(self.checkout / "aie_kernels/aie2/mm.cc", MACROS)
-        bfp16_macros = " ROUND_CONV_EVEN AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
-        write(self.checkout / "aie_kernels/aie2p/mm.cc", MACROS + bfp16_macros)
+        bfp16_macros = " AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
         self.kernels = self.mlir_aie / "include/aie_kernels"
         write(self.kernels / "aie2/mm.cc", MACROS)
         write(self.kernels / "aie2p/mm.cc", MACROS + bfp16_macros + " conv_even")
@@ -98,8 +93,7 @@ class StandIn:
         self.log.write_text("")
         environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}:{self.path}",
-            "PYTHONPATH": f"{self.site}:{self.checkout}"
-            + (f":{ROOT}/python" if command[0] != "make" else ""),
+            "PYTHONPATH": str(self.site) + (f":{ROOT}/python" if command[0] != "make" else ""),
             "TMPDIR": str(self.folder / "tmp"),
             "MAKEFLAGS": "",
             "STAND_IN_LOG": str(self.log),

@@ -42,7 +42,7 @@ def test_gpt2_is_sealed(iron, device):
     assert len(list(iron.out.glob("*.xclbin"))) == 1
 
 
-@pytest.mark.parametrize("toolchain", ["builtin", "iron", "whole_array"])
+@pytest.mark.parametrize("toolchain", ["builtin", "whole_array"])
 def test_two_families_are_sealed(iron, toolchain):
     shapes = ["1x768x768", "700x100x300", "256x50304x256"]
     subprocess.run(
@@ -50,8 +50,18 @@ def test_two_families_are_sealed(iron, toolchain):
     )
     original = iron.sealed()
     assert len(original["families"]) == 2
-    iron.build(iron.out, "--checkout", iron.checkout if toolchain == "iron" else iron.root)
+    iron.build(iron.out, "--checkout", iron.root)
     check_sealed(iron, original)
+
+
+def test_builtin_rebuilds_a_stored_bundle_that_names_iron(iron):
+    stored = ROOT / "tests/manifest/version1/manifest.json"
+    original = json.loads(stored.read_text())
+    assert original["toolchain"]["name"] == "iron"
+    assert "builtin builds this manifest" in iron.build(stored, "-o", iron.out, "--checkout", "IRON").stdout
+    assert {call[0] for call in iron.calls} == {"array_design.py", "clang++", "aiecc"}
+    assert iron.sealed()["families"][0]["rearms_barrier"] is True
+    check_sealed(iron, original | {"toolchain": {"name": "builtin", "version": None}})
 
 
 @pytest.mark.parametrize(
@@ -59,6 +69,7 @@ def test_two_families_are_sealed(iron, toolchain):
     [
         (manifest(version=2), "version is 2, but for this release of xdna-gemm must be 1"),
         (manifest(format="bfp16"), 'format is "bfp16", but on npu1 must be "bf16"'),
+        (manifest(toolchain="iron", device="npu2", format="bfp16", rounding="floor"), "rounding is floor"),
         (manifest(format="f32"), 'format is "f32"'),
         (manifest(design={"columns": 8}), "families[0].design.columns is 8, but on npu1"),
         (manifest(design={"c_buffers": True}), "c_buffers is true"),
@@ -97,11 +108,12 @@ def test_a_manifest_saved_by_another_program_gives_the_same_bundle(iron):
 
 def test_make_keeps_odd_paths_as_text(iron):
     odd = iron.folder / 'it\'s "$(shell false)" `true` $HOME [a] *'
-    source = write(odd / "a b.json", json.dumps(manifest()))
-    checkout = iron.checkout.rename(odd / "IRON")
+    source = write(odd / "a b.json", json.dumps(manifest([(512, 64, 128)], "whole_array")))
+    checkout = odd / "clone"
+    checkout.symlink_to(iron.root)
     variables = [f"MANIFEST={source}", f"BUNDLE={odd}/out", f"CHECKOUT={checkout}"]
     iron.run(["make", "-C", ROOT, "bundle", *variables])
-    assert len(list((odd / "out").iterdir())) == 4
+    assert len(list((odd / "out").iterdir())) == 3
     iron.run(["make", "-C", ROOT, "bundle", *variables])
     assert iron.calls == []
     assert "MANIFEST=" in iron.run(["make", "-C", ROOT, "bundle"], status=2).stderr

@@ -25,7 +25,7 @@ def test_a_second_build_does_nothing(iron):
 def test_a_new_launch_costs_one_stream(iron):
     iron.build(manifest())
     iron.build(manifest([(512, 128, 256), (256, 256, 256)]))
-    assert [call[0] for call in iron.calls] == ["design.py", "aiecc"]
+    assert [call[0] for call in iron.calls] == ["array_design.py", "aiecc"]
     assert [build["launch"] for build in iron.sealed()["families"][0]["builds"]] == [
         [512, 128, 256],
         [256] * 3,
@@ -35,7 +35,7 @@ def test_a_new_launch_costs_one_stream(iron):
 def test_designs_share_a_folder_and_never_a_name(iron):
     launch = [(256, 64, 128)]
     npu2 = {"device": "npu2"}
-    variants = [{}, npu2, npu2 | {"format": "bfp16"}, npu2 | {"format": "bfp16", "rounding": "floor"}]
+    variants = [{}, npu2, npu2 | {"format": "bfp16"}]
     variants += [{"design": d} for d in ({"b_layout": "row"}, {"c_buffers": 1}, {"columns": 2})]
     for count, fields in enumerate(variants, 1):
         iron.build(manifest(launch, **fields))
@@ -45,8 +45,7 @@ def test_designs_share_a_folder_and_never_a_name(iron):
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("IRON/iron/operators/gemm/design.py", "fifo_depth = 2", "fifo_depth = 3"),
-        ("IRON/aie_kernels/aie2/mm.cc", "DIM_M DIM_K", "DIM_K DIM_M"),
+        ("site/mlir_aie/include/aie_kernels/aie2/mm.cc", "DIM_M DIM_K", "DIM_K DIM_M"),
         ("site/mlir_aie/bin/aiecc", "Installed", "installed"),
         ("site/llvm-aie/bin/clang++", "Installed", "installed"),
         ("site/mlir_aie-1.0.dist-info/METADATA", "1.0", "1.1"),
@@ -68,7 +67,7 @@ def test_a_damaged_or_missing_file_is_rebuilt_and_never_sealed(iron):
     (iron.out / family["builds"][1]["stream"]["file"]).unlink()
     iron.build(manifest())
     assert len(iron.calls) == 5
-    assert iron.note(iron.sealed()["families"][0]["xclbin"])["dev"] == "npu1"
+    assert iron.note(iron.sealed()["families"][0]["xclbin"])["device"] == "npu1"
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,7 @@ def test_a_junk_xclbin_is_not_stored_and_the_evidence_stays(iron):
     message = iron.build(manifest(), fault="pretend 3", status=1).stderr
     (kept,) = (iron.folder / "tmp").iterdir()
     assert "gemm.xclbin is missing or malformed" in message and str(kept) in message
-    assert (kept / "design.py").exists() and snapshot(iron.out) == {}
+    assert (kept / "array_design.py").exists() and snapshot(iron.out) == {}
 
 
 def test_a_dry_run_prints_the_real_commands_and_writes_nothing(iron):

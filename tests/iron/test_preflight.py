@@ -1,7 +1,6 @@
 """The toolchain builtin's calls, and what is asked of an install before anything is compiled."""
 
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -13,7 +12,6 @@ SIXTEEN_ROWS = {"tile": [16, 64, 32]}
 
 
 def test_builtin_gets_these_calls_and_needs_no_clone(iron):
-    shutil.rmtree(iron.checkout)
     design = {"tile": [48, 96, 16], "columns": 8, "c_buffers": 1}
     iron.build(manifest([(768, 192, 256)], "builtin", design, device="npu2", format="bfp16"))
     generate, aiecc = "array_design.py spec.json gemm.mlir", "aiecc --no-progress --dynamic-objFifos"
@@ -53,12 +51,9 @@ def test_make_builds_gpt2_on_builtin_for_a_device(iron):
 @pytest.mark.parametrize("toolchain", ["builtin", "iron", "whole_array"])
 def test_other_versions_than_the_pinned_ones_are_named(iron, toolchain):
     pins = Path(iron.build("--requirements", toolchain).stdout.strip())
-    source, checkout = (
-        manifest([(512, 64, 128)], toolchain),
-        iron.checkout if toolchain == "iron" else iron.root,
-    )
+    source, checkout = manifest([(512, 64, 128)], toolchain), iron.root
     warnings = iron.build(source, "--checkout", checkout).stderr
-    assert "mlir_aie is 1.0" in warnings and "llvm-aie is 21.0" in warnings and str(pins) in warnings
+    assert "mlir_aie is 1.0" in warnings and "llvm-aie is 21.0" in warnings and "--install" in warnings
     pinned = dict(line.split("==") for line in pins.read_text().splitlines() if "==" in line)
     edit(iron.site / "mlir_aie-1.0.dist-info/METADATA", "1.0", pinned["mlir_aie"])
     edit(iron.site / "llvm_aie-21.0.dist-info/METADATA", "21.0", pinned["llvm-aie"])
@@ -74,13 +69,9 @@ def test_a_missing_xclbinutil_is_named(iron):
 
 
 def test_an_aiecc_without_the_flags_is_refused(iron):
-    write(iron.mlir_aie / "bin/lacking.txt", "--no-compile --no-xbridge")
+    write(iron.mlir_aie / "bin/lacking.txt", "--get-xclbin --no-progress")
     message = iron.refusal(manifest())
-    assert (
-        "no --no-compile, --no-xbridge" in message
-        and "iron.txt" in message
-        and "--toolchain builtin" in message
-    )
+    assert "no --get-xclbin, --no-progress" in message and "--install builtin" in message
     write(iron.mlir_aie / "bin/aiecc", "#!/bin/sh\necho GLIBC_2.35 not found; exit 1")
     assert "does not run (GLIBC_2.35 not found)" in iron.refusal(BUILTIN)
 
@@ -93,7 +84,7 @@ def test_builtin_refuses_an_api_or_a_kernel_that_would_not_do(iron):
     assert "rounds down" in iron.refusal(BUILTIN | {"device": "npu2", "format": "bfp16"})
     write(iron.site / "aie/iron/__init__.py", "")
     message = iron.refusal(BUILTIN)
-    assert "cannot import name" in message and "builtin.txt" in message
+    assert "cannot import name" in message and "--install builtin" in message
 
 
 def test_sixteen_rows_are_refused_where_they_come_out_wrong(iron):

@@ -39,7 +39,7 @@ TEST_CASE("a toolchain is given only what it can build") {
   program.output(full_core + "whole_array");
   for (const char* toolchain : {"builtin", "iron"})
     program.check_refused(full_core + toolchain, "runtime parameters");
-  program.check_refused("manifest 1x1x1 --format bfp16 --rounding floor --toolchain builtin", "ties to even");
+  program.check_refused("manifest 1x1x1 --format bfp16 --rounding floor", "ties to even");
 }
 
 TEST_CASE("the command takes a name or a config or shapes") {
@@ -55,7 +55,7 @@ TEST_CASE("the command takes a name or a config or shapes") {
   CHECK(made("10x20x30 40x50x60").at(0).problems.at(1).padded == Shape{256, 64, 128});
   CHECK(made("--toolchain whole_array").at(0).problems.at(0).padded == Shape{256, 768, 2304});
   CHECK(made("--toolchain whole_array --tile 64x64x32").at(0).problems.at(0).padded == Shape{512, 768, 2304});
-  CHECK(made("--format bfp16 --rounding floor").at(0).design.rounding == Rounding::floor);
+  CHECK(made("--format bfp16 --rounding floor --toolchain iron").at(0).design.rounding == Rounding::floor);
 
   const Family narrow = made("--narrow").at(0);
   CHECK(narrow.problems.size() == 5);

@@ -30,7 +30,7 @@ void seal(Manifest& manifest, const ScratchFolder& folder) {
   manifest.toolchain_version = "test";
   const auto make = [&](const std::string& name) { return hash_artefact(folder.file(name, name)); };
   for (Family& family : manifest.families) {
-    if (manifest.toolchain == Toolchain::iron) family.xclbin = make(family.name + ".xclbin");
+    if (!compiles_each_shape(manifest.toolchain)) family.xclbin = make(family.name + ".xclbin");
     for (const Shape launch : launch_shapes(family)) {
       const std::string stem = family.name + to_string(launch);
       family.builds.push_back({launch, make(stem + ".bin")});

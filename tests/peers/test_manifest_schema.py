@@ -30,7 +30,7 @@ def test_stored_manifests_are_valid(path):
     [
         "gpt2-xl --narrow",
         "--toolchain whole_array --narrow",
-        "--format bfp16 --rounding floor --columns 8 --b-layout row",
+        "--format bfp16 --rounding floor --toolchain iron --columns 8 --b-layout row",
         "1x1x1 1x20000000x1 --tile 64x64x64 --c-buffers 1",  # a K too long for a bound
     ],
 )

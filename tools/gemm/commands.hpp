@@ -102,7 +102,7 @@ struct ManifestCommand {
   DesignFlags design;
   KeptChoices given;
   bool tune = false;
-  std::string toolchain = "iron";
+  std::string toolchain = "builtin";
   bool narrow = false;
   std::optional<std::string> output_path;
   bool json = false;

@@ -126,7 +126,7 @@ void declare(CLI::App& app, ManifestCommand& command) {
   add_option(app, "--batch", command.batch, "Sequences in a step; 4 by default")->type_name("N");
   add_option(app, "--context", command.context, "Tokens in a sequence; 64 by default")->type_name("N");
   add_option(app, "--toolchain", command.toolchain,
-             "builtin (recommended), iron, or whole_array, whose default tile is 32x64x32")
+             "builtin; whole_array, whose default tile is 32x64x32; or iron, for files built elsewhere")
       ->type_name("NAME")
       ->capture_default_str();
   app.add_flag("--tune", command.tune,

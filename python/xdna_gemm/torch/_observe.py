@@ -63,7 +63,7 @@ class Recording:
         path: str | os.PathLike[str],
         *,
         design: Design | None = None,
-        toolchain: str = "iron",
+        toolchain: str = "builtin",
         narrow_family: bool = False,
     ) -> None:
         """Writes an unbuilt manifest, by default for the model's own design. See docs/bundles.md.

@@ -19,8 +19,8 @@ if tool == "clang++":
 else:
     named = dict(word.split("=", 1) for word in words if "=" in word)
     module = json.loads(Path(words[-1]).read_text())
-    if {"--aie-generate-xclbin", "--get-xclbin"} & set(words):
+    if "--get-xclbin" in words:
         kernel = json.loads(Path(module["archive"]).read_text())
         Path(named["--xclbin-name"]).write_bytes(recorder.xclbin(module | {"kernel": kernel}))
-    if {"--aie-generate-npu-insts", "--get-npu-insts"} & set(words):
+    if "--get-npu-insts" in words:
         Path(named["--npu-insts-name"]).write_bytes(recorder.stream(module))
