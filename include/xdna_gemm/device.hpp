@@ -28,8 +28,8 @@ enum class Support {
 // The code that a core runs for one capability.
 struct CoreKernel {
   Support support = Support::absent;
-  Shape vmac;           // one step multiplies a vmac.m x vmac.k sub-tile by a vmac.k x vmac.n one
-  Shape tile_multiple;  // the kernel is unrolled over this much of a tile
+  Shape vmac = {};           // one step multiplies a vmac.m x vmac.k sub-tile by a vmac.k x vmac.n one
+  Shape tile_multiple = {};  // the kernel is unrolled over this much of a tile
   Arithmetic arithmetic{};
   double macs_per_cycle = 0;  // on one core, for the cost model
   friend bool operator==(const CoreKernel&, const CoreKernel&) = default;
@@ -72,8 +72,8 @@ struct DriverFacts {
   int hardware_contexts = 0;  // for all processes together
   int watchdog_ms = 2000;     // AMD's driver ends a stuck command after this; mainline Linux's takes 60 s
   // XRT calls the device by one of `names`, or by a name with one of `name_prefixes`. Spare slots are empty.
-  std::array<std::string_view, 4> names;
-  std::array<std::string_view, 4> name_prefixes;
+  std::array<std::string_view, 4> names = {};
+  std::array<std::string_view, 4> name_prefixes = {};
   friend bool operator==(const DriverFacts&, const DriverFacts&) = default;
 };
 
@@ -94,12 +94,12 @@ struct Device {
   int memory_tile_rows = 1;
   int core_rows = 4;
   Index memory_tile_bytes = 524288;
-  CoreLimits core;
-  ShimLimits shim;
-  std::array<CoreKernel, all_capabilities.size()> kernels;  // in the order of Capability
-  StreamFields stream;
-  DriverFacts driver;
-  DeviceCosts costs;
+  CoreLimits core = {};
+  ShimLimits shim = {};
+  std::array<CoreKernel, all_capabilities.size()> kernels = {};  // in the order of Capability
+  StreamFields stream = {};
+  DriverFacts driver = {};
+  DeviceCosts costs = {};
 
   // From the bottom: the shim, the memory tiles, the cores.
   constexpr int rows() const { return 1 + memory_tile_rows + core_rows; }

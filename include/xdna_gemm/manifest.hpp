@@ -56,7 +56,7 @@ struct Artefact {
 struct BuiltLaunch {
   Shape launch;
   Artefact stream;
-  std::optional<Artefact> xclbin;  // with whole_array alone
+  std::optional<Artefact> xclbin = {};  // with whole_array alone
   friend bool operator==(const BuiltLaunch&, const BuiltLaunch&) = default;
 };
 

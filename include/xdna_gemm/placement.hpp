@@ -24,17 +24,17 @@ struct CorePlacement {
 
 struct Placement {
   // One channel for each Transfer::stream of the operand.
-  std::vector<ShimChannel> a;
-  std::vector<ShimChannel> b;
-  std::vector<ShimChannel> c;
+  std::vector<ShimChannel> a = {};
+  std::vector<ShimChannel> b = {};
+  std::vector<ShimChannel> c = {};
   // At row * design.columns + column, counting rows from the lowest core. Empty if the cores' loop counts are
   // compiled in; `only_launch` is then the shape that they were compiled for.
-  std::vector<CorePlacement> cores;
-  std::optional<Shape> only_launch;
+  std::vector<CorePlacement> cores = {};
+  std::optional<Shape> only_launch = {};
   int token_id = 15;
   int partition_columns = 0;  // the width that the xclbin was built for, which a stream's header repeats
   // Where each of `cores` is, with an offset of 0. Empty if they fill the lowest columns, in that order.
-  std::vector<TileAddress> core_tiles;
+  std::vector<TileAddress> core_tiles = {};
 
   const std::vector<ShimChannel>& channels(Operand operand) const {
     return operand == Operand::a ? a : operand == Operand::b ? b : c;

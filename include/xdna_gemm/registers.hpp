@@ -96,8 +96,8 @@ struct Descriptor {
   Index iteration_step = 1;
   int burst_code = 0;
   bool valid = true;
-  std::optional<int> next;  // the descriptor that runs after this one
-  bool has_extras = false;  // packets, locks or a starting iteration, which are decoded no further
+  std::optional<int> next = {};  // the descriptor that runs after this one
+  bool has_extras = false;       // packets, locks or a starting iteration, which are decoded no further
   friend bool operator==(const Descriptor&, const Descriptor&) = default;
 };
 
