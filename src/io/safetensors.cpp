@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -11,11 +10,12 @@
 #include "src/io/complaints.hpp"
 #include "src/io/decode.hpp"
 #include "support/fail.hpp"
+#include "support/input_json.hpp"
 
 namespace xdna_gemm {
 namespace {
 
-using nlohmann::json;
+using json = InputJson;
 
 constexpr std::size_t length_bytes = 8;
 constexpr const char* metadata_key = "__metadata__";

@@ -10,17 +10,15 @@
 
 namespace xdna_gemm {
 
-using nlohmann::json;
-
-JsonField::JsonField(std::shared_ptr<const json> value, std::string place)
+JsonField::JsonField(std::shared_ptr<const InputJson> value, std::string place)
     : value_(std::move(value)), place_(std::move(place)) {}
 
 JsonField JsonField::parse(std::string_view text) {
-  return {std::make_shared<const json>(parse_json(text)), ""};
+  return {std::make_shared<const InputJson>(parse_json(text)), ""};
 }
 
-JsonField JsonField::child(const json& value, std::string place) const {
-  return {std::shared_ptr<const json>(value_, &value), std::move(place)};
+JsonField JsonField::child(const InputJson& value, std::string place) const {
+  return {std::shared_ptr<const InputJson>(value_, &value), std::move(place)};
 }
 
 std::string_view JsonField::name() const { return place_.empty() ? std::string_view("the file") : place_; }
@@ -59,7 +57,7 @@ std::vector<JsonField> JsonField::items(std::size_t max_count) const {
     fail(ErrorCode::bad_file, "{} has {} items, and may have at most {}", name(), value_->size(), max_count);
   }
   std::vector<JsonField> fields;
-  for (const json& item : *value_)
+  for (const InputJson& item : *value_)
     fields.push_back(child(item, fmt::format("{}[{}]", place_, fields.size())));
   return fields;
 }

@@ -1,18 +1,17 @@
-// A value in a JSON file that knows where it lies, so that every refusal names its field. It also keeps the
-// parser's header out of the readers.
+// A value in a JSON file that knows where it lies, so that every refusal names its field.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "src/io/complaints.hpp"
+#include "support/input_json.hpp"
 #include "xdna_gemm/shape.hpp"
 
 namespace xdna_gemm {
@@ -37,13 +36,13 @@ class JsonField {
   std::string text() const;
 
  private:
-  JsonField(std::shared_ptr<const nlohmann::json> value, std::string place);
-  JsonField child(const nlohmann::json& value, std::string place) const;
+  JsonField(std::shared_ptr<const InputJson> value, std::string place);
+  JsonField child(const InputJson& value, std::string place) const;
   [[noreturn]] void refuse(std::string_view expected) const;
   std::string_view name() const;
 
-  std::shared_ptr<const nlohmann::json> value_;  // it shares ownership of the whole document
-  std::string place_;                            // such as families[0].rows
+  std::shared_ptr<const InputJson> value_;  // it shares ownership of the whole document
+  std::string place_;                       // such as families[0].rows
 };
 
 }  // namespace xdna_gemm

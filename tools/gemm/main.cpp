@@ -234,7 +234,7 @@ int main(int argc, char** argv) {
       return report("cannot write to standard output");
     return static_cast<int>(status);
   } catch (const std::bad_alloc&) {
-    return report("out of memory: use smaller matrices");
+    return report("out of memory: use smaller matrices or files, or allow more memory");
   } catch (const xdna_gemm::Error& error) {
     const bool device_failed = error.code() == xdna_gemm::ErrorCode::device_fault;
     return report(error.what(), device_failed ? ExitStatus::check_failed : ExitStatus::bad_input);

@@ -34,7 +34,7 @@ class ConfigFile {
   // Returns the model's type. `advice` is what to do with any other.
   std::string require_type(const std::vector<std::string_view>& known, std::string_view advice) const {
     if (!has("model_type")) fail(ErrorCode::bad_file, "{} lacks the field 'model_type'", path_.string());
-    const nlohmann::json& field = fields_["model_type"];
+    const InputJson& field = fields_["model_type"];
     std::string type = field.is_string() ? field.get<std::string>() : field.dump();
     if (std::ranges::count(known, type) > 0) return type;
     fail(ErrorCode::unsupported, "{}: model_type is '{:.80}', not '{}': {}", path_.string(), type,
@@ -42,7 +42,7 @@ class ConfigFile {
   }
 
   const std::filesystem::path& path() const { return path_; }
-  const nlohmann::json& fields() const { return fields_; }
+  const InputJson& fields() const { return fields_; }
   bool has(const char* key) const { return fields_.contains(key) && !fields_[key].is_null(); }
 
   // Transformers also takes a generic name for some sizes, and prefers it.
@@ -73,31 +73,31 @@ class ConfigFile {
   ConfigFile part(const char* key) const {
     if (has(key) && !fields_[key].is_object()) refuse(key, "an object");
     ConfigFile inner = *this;
-    inner.fields_ = has(key) ? fields_[key] : nlohmann::json::object();
+    inner.fields_ = has(key) ? fields_[key] : InputJson::object();
     return inner;
   }
 
   Index size(const char* key, Index fallback, Index most) const {
     if (!has(key)) return fallback;
-    const nlohmann::json& value = fields_[key];
+    const InputJson& value = fields_[key];
     const double number = value.is_number() ? value.get<double>() : 0;
     if (number < 1 || number > static_cast<double>(most) || number != std::trunc(number))
       refuse(key, fmt::format("a whole number from 1 to {}", most));
     return static_cast<Index>(number);
   }
 
-  void require(const char* key, const std::vector<nlohmann::json>& supported) const {
+  void require(const char* key, const std::vector<InputJson>& supported) const {
     if (has(key) && std::ranges::count(supported, fields_[key]) == 0) refuse(key, supported.front().dump());
   }
 
   [[noreturn]] void refuse(const char* key, std::string_view expected) const {
     fail(ErrorCode::bad_file, "{0} has {1} = {2:.80}, but {1} must be {3}", path_.string(), key,
-         fields_.value(key, nlohmann::json()).dump(), expected);
+         fields_.value(key, InputJson()).dump(), expected);
   }
 
  private:
   std::filesystem::path path_;
-  nlohmann::json fields_;
+  InputJson fields_;
 };
 
 }  // namespace xdna_gemm

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
 #include <tuple>
 
 #include "support/fail.hpp"
+#include "support/input_json.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace xdna_gemm {
@@ -19,14 +19,14 @@ namespace xdna_gemm {
 inline constexpr int max_json_levels = 128;
 
 // For a callback of json::parse.
-inline bool nests_too_deeply(int depth, nlohmann::json::parse_event_t event) {
-  using enum nlohmann::json::parse_event_t;
+inline bool nests_too_deeply(int depth, InputJson::parse_event_t event) {
+  using enum InputJson::parse_event_t;
   return depth >= max_json_levels && (event == object_start || event == array_start);
 }
 
 // The cause and the fix, where `text` is not JSON but is what Python's json module writes.
 inline std::optional<std::string_view> python_quirk(std::string_view text,
-                                                    const nlohmann::json::parse_error& error) {
+                                                    const InputJson::parse_error& error) {
   const std::string_view rest = text.substr(std::min(text.size(), error.byte - 1));
   if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
     return "NaN or Infinity, which Python writes but JSON lacks: put null in its place, or drop the field "
@@ -40,8 +40,8 @@ inline std::optional<std::string_view> python_quirk(std::string_view text,
 }
 
 // The messages leave the file's name to the caller.
-inline nlohmann::json parse_json(std::string_view text) {
-  using nlohmann::json;
+inline InputJson parse_json(std::string_view text) {
+  using json = InputJson;
   try {
     // This pass keeps nothing: with a callback that keeps them, a list of objects takes quadratic time.
     std::ignore = json::parse(text, [](int depth, json::parse_event_t event, json&) {
@@ -64,9 +64,9 @@ inline nlohmann::json parse_json(std::string_view text) {
 }
 
 // For the files in a model's folder.
-inline nlohmann::json read_json_object(const std::filesystem::path& file, std::uint64_t max_bytes) {
+inline InputJson read_json_object(const std::filesystem::path& file, std::uint64_t max_bytes) {
   const std::string text = read_file(file, max_bytes);
-  nlohmann::json contents;
+  InputJson contents;
   try {
     contents = parse_json(text);
   } catch (const Error& error) {

@@ -250,7 +250,7 @@ int main(int argc, char** argv) {
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const std::bad_alloc&) {
-    note("xdna-finetune: out of memory: lower --batch or --context, or use a smaller model");
+    note("xdna-finetune: out of memory: lower --batch or --context, or use a smaller model or less data");
   } catch (const std::exception& error) {
     note(fmt::format("xdna-finetune: {}", error.what()));
   }

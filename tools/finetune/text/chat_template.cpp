@@ -66,12 +66,12 @@ std::optional<std::string> template_text(const fs::path& folder) {
     return replace_all(xdna_gemm::read_file(folder / "chat_template.jinja", max_template_file_bytes), "\r\n",
                        "\n");
   if (!fs::exists(folder / "tokenizer_config.json")) return std::nullopt;
-  const nlohmann::json listed =
+  const xdna_gemm::InputJson listed =
       xdna_gemm::read_json_object(folder / "tokenizer_config.json", max_template_file_bytes)
-          .value("chat_template", nlohmann::json());
+          .value("chat_template", xdna_gemm::InputJson());
   if (listed.is_null()) return std::nullopt;
   if (listed.is_string()) return listed.get<std::string>();
-  for (const nlohmann::json& entry : listed) {
+  for (const xdna_gemm::InputJson& entry : listed) {
     if (entry.contains("template") && entry["template"].is_string() && entry.contains("name") &&
         entry["name"] == "default")
       return entry["template"].get<std::string>();

@@ -74,7 +74,7 @@ class DataEncoder {
   enum class Holds { unknown, documents, examples };
 
   // Some sets have the examples and also a `text` that is made of them in another model's form.
-  void decide(const nlohmann::json& fields, bool has_text_field) {
+  void decide(const xdna_gemm::InputJson& fields, bool has_text_field) {
     const bool examples =
         !options_.text_column && is_example(fields) && (!has_text_field || chat_.is_known());
     holds_ = examples ? Holds::examples : Holds::documents;
@@ -92,14 +92,14 @@ class DataEncoder {
             fmt::format(R"(no "{}" field (--text-column names another{}))", column_,
                         has_text_ ? "" : R"(; chat data needs "messages", or "prompt" and "completion")"));
       }
-      const nlohmann::json& text = record.fields[column_];
+      const xdna_gemm::InputJson& text = record.fields[column_];
       if (!text.is_string()) record.refuse(fmt::format(R"(a "{}" of type {})", column_, text.type_name()));
       add_text(text.get_ref<const std::string&>(), record.offset_bytes);
     });
   }
 
   void encode_table() {
-    nlohmann::json columns = nlohmann::json::object();  // of the examples' fields
+    xdna_gemm::InputJson columns = xdna_gemm::InputJson::object();  // of the examples' fields
     std::size_t text_column = 0;
     const auto read_header = [&](const TableHeader& header) {
       const bool has_text_column = header.find(column_).has_value();

@@ -8,7 +8,7 @@
 namespace finetune {
 namespace {
 
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 
 constexpr int ignored_label = -100;  // as in PyTorch
 

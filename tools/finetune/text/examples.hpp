@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 11> example_fields{
     "output",   "system",        "tools",  "input_ids",  "labels"};
 
 // Whether `fields` have the names of one of the forms.
-bool is_example(const nlohmann::json& fields);
+bool is_example(const xdna_gemm::InputJson& fields);
 
 Example encode_example(const Record& record, const Tokenizer& tokenizer, const ChatTemplate& chat);
 

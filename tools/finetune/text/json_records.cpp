@@ -8,7 +8,7 @@
 namespace finetune {
 namespace {
 
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 
 constexpr std::string_view json_spaces = " \t\r\n";
 
@@ -43,6 +43,8 @@ class RecordParser {
                               error.byte - (before.rfind('\n') + 1)));
     } catch (const json::out_of_range&) {
       refuse_form("a number that is out of range");
+    } catch (const std::bad_alloc&) {
+      record_.refuse("more than the memory left can hold: split long records, or allow more memory");
     }
     if (!in_array_) visit_(record_);  // only now is the rest of the line known to be blank
   }

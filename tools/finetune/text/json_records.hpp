@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <nlohmann/json.hpp>
 #include <string>
 
+#include "support/input_json.hpp"
 #include "text/text_file.hpp"
 
 namespace finetune {
@@ -14,7 +14,7 @@ inline constexpr std::size_t max_record_lists_and_objects = 1 << 12;
 inline constexpr std::size_t max_record_values = 1 << 22;
 
 struct Record {
-  nlohmann::json fields;
+  xdna_gemm::InputJson fields;
   std::string place;  // such as "a.jsonl, line 3"
   std::uint64_t offset_bytes = 0;
 

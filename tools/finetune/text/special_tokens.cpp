@@ -13,8 +13,9 @@ constexpr std::array<std::string_view, 7> usual_roles{"bos_token", "eos_token", 
 constexpr std::size_t roles_with_defaults = 3;
 
 // Anything but a text, or an object that holds one, names no token.
-void append_special(std::vector<SpecialToken>& tokens, SpecialToken token, const nlohmann::json& value) {
-  token.fields = value.is_object() ? value : nlohmann::json{{"content", value}};
+void append_special(std::vector<SpecialToken>& tokens, SpecialToken token,
+                    const xdna_gemm::InputJson& value) {
+  token.fields = value.is_object() ? value : xdna_gemm::InputJson{{"content", value}};
   if (!token.fields["content"].is_string()) return;
   token.text = token.fields["content"].get<std::string>();
   token.fields["special"] = true;
@@ -23,19 +24,20 @@ void append_special(std::vector<SpecialToken>& tokens, SpecialToken token, const
 
 }  // namespace
 
-std::string tokenizer_class(const nlohmann::json& settings) {
-  const nlohmann::json name = settings.value("tokenizer_class", nlohmann::json());
+std::string tokenizer_class(const xdna_gemm::InputJson& settings) {
+  const xdna_gemm::InputJson name = settings.value("tokenizer_class", xdna_gemm::InputJson());
   return name.is_string() ? name.get<std::string>() : "GPT2Tokenizer";
 }
 
-SpecialTokens list_special_tokens(const nlohmann::json& settings) {
+SpecialTokens list_special_tokens(const xdna_gemm::InputJson& settings) {
   const std::string name = tokenizer_class(settings);
   const bool has_defaults = name.starts_with("GPT2") || name.starts_with("Qwen2");
   SpecialTokens special{.end_of_text = std::string(gpt2_end_of_text)};
   for (std::size_t i = 0; i < usual_roles.size(); ++i) {
     const std::string role(usual_roles[i]);
-    const nlohmann::json fallback =
-        has_defaults && i < roles_with_defaults ? nlohmann::json(gpt2_end_of_text) : nlohmann::json();
+    const xdna_gemm::InputJson fallback = has_defaults && i < roles_with_defaults
+                                              ? xdna_gemm::InputJson(gpt2_end_of_text)
+                                              : xdna_gemm::InputJson();
     append_special(special.tokens, {.key = role, .has_role = true}, settings.value(role, fallback));
     if (!special.tokens.empty() && special.tokens.back().key == "eos_token")
       special.end_of_text = special.tokens.back().text;
@@ -43,8 +45,8 @@ SpecialTokens list_special_tokens(const nlohmann::json& settings) {
 
   const char* const list_key =
       settings.contains("extra_special_tokens") ? "extra_special_tokens" : "additional_special_tokens";
-  const nlohmann::json listed = settings.value(list_key, nlohmann::json());
-  const auto append_own_role = [&](const std::string& key, const nlohmann::json& value) {
+  const xdna_gemm::InputJson listed = settings.value(list_key, xdna_gemm::InputJson());
+  const auto append_own_role = [&](const std::string& key, const xdna_gemm::InputJson& value) {
     append_special(special.tokens, {.key = key, .has_role = true, .has_known_place = false}, value);
   };
   for (const auto& [key, value] : settings.items()) {

@@ -2,17 +2,18 @@
 // ones.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
+
+#include "support/input_json.hpp"
 
 namespace finetune {
 
 struct SpecialToken {
   std::string key;  // the setting that names it
   std::string text;
-  nlohmann::json fields;  // as an entry of added_tokens_decoder
-  bool has_role = false;  // as pad_token has, and an entry of a list has not
+  xdna_gemm::InputJson fields;  // as an entry of added_tokens_decoder
+  bool has_role = false;        // as pad_token has, and an entry of a list has not
   bool has_known_place =
       true;  // a role of the model's own comes in the file's order, which the parser forgets
 };
@@ -23,8 +24,8 @@ struct SpecialTokens {
 };
 
 // Such as "GPT2Tokenizer", which is also the default.
-std::string tokenizer_class(const nlohmann::json& settings);
+std::string tokenizer_class(const xdna_gemm::InputJson& settings);
 
-SpecialTokens list_special_tokens(const nlohmann::json& settings);
+SpecialTokens list_special_tokens(const xdna_gemm::InputJson& settings);
 
 }  // namespace finetune

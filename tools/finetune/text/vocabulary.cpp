@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <string_view>
 #include <unordered_map>
 
@@ -17,7 +16,7 @@ namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 
 constexpr std::uint64_t max_tokenizer_file_bytes = std::uint64_t{64} << 20;  // Llama 3's has 17 MB
 constexpr Token max_vocabulary_tokens = 1 << 20;

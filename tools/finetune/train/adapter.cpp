@@ -12,7 +12,7 @@ namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 
 // Such as q_proj, each once.
 std::vector<std::string> short_names(const std::vector<std::string>& layers) {

@@ -7,7 +7,7 @@ namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 using xdna_gemm::ConfigFile;
 
 // Far past any model that fits a laptop, and low enough that no count of parameters overflows.

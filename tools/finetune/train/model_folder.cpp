@@ -1,7 +1,6 @@
 #include "train/model_folder.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "support/parse_json.hpp"
@@ -12,7 +11,7 @@ namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
+using json = xdna_gemm::InputJson;
 using xdna_gemm::SafetensorsReader;
 
 constexpr const char* signature_key = "xdna_finetune_model";
