@@ -26,6 +26,11 @@ override export BUNDLE := $(value BUNDLE)
 override export CHECKOUT := $(value CHECKOUT)
 CALLERS_PATH := $(value PATH)
 
+# For `make install`, which goes to PREFIX.
+CALLERS_CC := $(CC)
+CALLERS_CXX := $(CXX)
+CALLERS_PREFIX_PATH := $(CMAKE_PREFIX_PATH)
+
 # For `make fuzz`: the CPU time for each of FUZZ_TARGETS, which are all of them unless named.
 FUZZ_SECONDS = 300
 
@@ -144,8 +149,21 @@ build: $(BUILD_DIR)/.configured
 
 configure: $(BUILD_DIR)/.configured
 
-install: build
-	env cmake --install $(BUILD_DIR) $${PREFIX:+--prefix "$$PREFIX"}
+# An install has a build of its own, by the caller's compiler: what conda's compiles needs the C++ runtime in .conda/,
+# and a process can hold only one. It borrows just CMake and Ninja from there.
+INSTALL_CMAKE = $(if $(CONDA),"$(CONDA_DIR)/bin/cmake",cmake)
+INSTALL_FLAGS = $(if $(CONDA),-DCMAKE_MAKE_PROGRAM="$(CONDA_DIR)/bin/ninja" \
+  -DCMAKE_IGNORE_PREFIX_PATH="$(realpath $(CONDA_DIR))",-DXDNA_GEMM_CONDA=OFF)
+
+install: export PATH := $(CALLERS_PATH)
+install: export CC := $(CALLERS_CC)
+install: export CXX := $(CALLERS_CXX)
+install: export CMAKE_PREFIX_PATH := $(CALLERS_PREFIX_PATH)
+install: $(if $(CONDA),.conda-ready)
+	@command -v $(CXX) >/dev/null || { echo "make install needs $(CXX): install GCC 12 or later, or set CXX" >&2; exit 2; }
+	$(INSTALL_CMAKE) -B build-install -DXDNA_GEMM_BUILD_TESTS=OFF $(INSTALL_FLAGS) $(CMAKE_FLAGS)
+	$(INSTALL_CMAKE) --build build-install
+	$(INSTALL_CMAKE) --install build-install $${PREFIX:+--prefix "$$PREFIX"}
 
 RUN_BENCH_SCRIPT = PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" "$(PEERS_PYTHON)" bench/$(1).py \
   --build $(BUILD_DIR) --model "$(XDNA_GEMM_GPT2)"
