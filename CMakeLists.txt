@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(xdna_gemm VERSION 0.2.0 DESCRIPTION "Matrix multiplication for AMD Ryzen AI NPUs" LANGUAGES C CXX)
+project(xdna_gemm VERSION 0.3.0 DESCRIPTION "Matrix multiplication for AMD Ryzen AI NPUs" LANGUAGES C CXX)
 
 option(XDNA_GEMM_BUILD_TOOLS "Build the command-line programs and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(XDNA_GEMM_BUILD_TESTS "Offer the `tests` and `benchmarks` targets" ${PROJECT_IS_TOP_LEVEL})
@@ -31,18 +31,14 @@ target_include_directories(xdna_gemm_objects SYSTEM PRIVATE ${PROJECT_BINARY_DIR
 set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O2)  # for the sanitizers' sake
 include(cmake/xrt.cmake)
 
-# It goes up with every release that changes the C++ ABI; tests/compatibility/check insists.
+# It goes up with every release that changes the ABI; tests/compatibility/check-soname insists.
 set(xdna_gemm_soversion 2)
 
-function(xdna_gemm_add_shared_library target exports)
-  add_library(${target} SHARED)
-  xdna_gemm_configure(${target})
-  target_link_libraries(${target} PRIVATE xdna_gemm_objects xdna_gemm_driver)
-  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/${exports})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/${exports})
-endfunction()
-
-xdna_gemm_add_shared_library(xdna_gemm exports.map)
+add_library(xdna_gemm SHARED)
+xdna_gemm_configure(xdna_gemm)
+target_link_libraries(xdna_gemm PRIVATE xdna_gemm_objects xdna_gemm_driver)
+set_target_properties(xdna_gemm PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(xdna_gemm PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 add_library(xdna_gemm::xdna_gemm ALIAS xdna_gemm)
 if(xdna_gemm_links_xrt)
   target_link_options(xdna_gemm INTERFACE ${xdna_gemm_xrt_link_option})
@@ -50,17 +46,6 @@ endif()
 target_include_directories(xdna_gemm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(xdna_gemm PUBLIC cxx_std_20)
 set_target_properties(xdna_gemm PROPERTIES VERSION ${xdna_gemm_soversion}.${PROJECT_VERSION} SOVERSION ${xdna_gemm_soversion})
-
-# C programs that were linked against an earlier soname find the C API, alone, under it.
-set(xdna_gemm_earlier_libraries "")
-if(XDNA_GEMM_INSTALL AND NOT SKBUILD)
-  math(EXPR previous "${xdna_gemm_soversion} - 1")
-  foreach(soversion RANGE ${previous})
-    xdna_gemm_add_shared_library(xdna_gemm_c_${soversion} exports-c.map)
-    set_target_properties(xdna_gemm_c_${soversion} PROPERTIES OUTPUT_NAME xdna_gemm SUFFIX .so.${soversion})
-    list(APPEND xdna_gemm_earlier_libraries xdna_gemm_c_${soversion})
-  endforeach()
-endif()
 
 if(XDNA_GEMM_BUILD_TOOLS)
   add_subdirectory(tools)

@@ -17,9 +17,6 @@ endfunction()
 
 xdna_gemm_install(xdna_gemm ${CMAKE_INSTALL_FULL_LIBDIR}
   EXPORT xdna_gemm INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-foreach(library IN LISTS xdna_gemm_earlier_libraries)
-  xdna_gemm_install(${library} ${CMAKE_INSTALL_FULL_LIBDIR})
-endforeach()
 if(XDNA_GEMM_BUILD_TOOLS)
   xdna_gemm_install(xdna-gemm ${CMAKE_INSTALL_FULL_BINDIR})
   xdna_gemm_install(xdna-finetune ${CMAKE_INSTALL_FULL_BINDIR})

@@ -33,12 +33,6 @@ ModelShape gated_decoder(const ConfigFile& file) {
 
 }  // namespace
 
-Gpt2Shape read_gpt2_config(const std::filesystem::path& path) {
-  const ConfigFile file = open_config(path);
-  file.require_type({"gpt2"}, other_model_advice);
-  return file.gpt2_shape();
-}
-
 ModelShape read_model_config(const std::filesystem::path& path) {
   const ConfigFile file = open_config(path);
   const std::string type =

@@ -49,10 +49,9 @@ bool run_model(std::string_view input) {
   for (const char* name : {finetune::weights_name, "shard"}) std::filesystem::remove(folder / name);
   write_safetensors(parts[1].empty() ? finetune::weights_name : "shard", parts[2]);
 
-  Gpt2Shape shape;
-  const bool has_shape = !refusal([&] { shape = read_gpt2_config(folder); });
-  if (has_shape) refusal([&] { training_workload(shape); });
-  refusal([&] { training_workload(read_model_config(folder), 1, Weights::trained); });
+  ModelShape shape;
+  const bool has_shape = !refusal([&] { shape = read_model_config(folder); });
+  if (has_shape) refusal([&] { training_workload(shape, 1, Weights::trained); });
   std::optional<finetune::Parameters> weights;
   if (refusal([&] { weights.emplace(finetune::load_weights(folder)); })) return false;
   const finetune::Config& config = weights->config();

@@ -1,0 +1,118 @@
+// The files that each release wrote still open, whole. The expected figures are that release's own.
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/matrices.hpp"
+#include "tests/support/process.hpp"
+#include "xdna_gemm/context.hpp"
+#include "xdna_gemm/manifest.hpp"
+#include "xdna_gemm/xclbin.hpp"
+
+namespace xdna_gemm::test {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+// A copy of the stored files, where the fine-tuner runs.
+struct Stored : ScratchFolder {
+  Stored() { fs::copy(STORED_FOLDER, path(), fs::copy_options::recursive); }
+
+  Outcome finetune(const std::string& arguments) const {
+    const Outcome outcome = run_process(
+        {"/bin/sh", "-c", R"("$0" )" + arguments + " --format f32 --threads 1", XDNA_FINETUNE_PROGRAM},
+        path());
+    INFO(arguments, "\n", outcome.err);
+    REQUIRE(outcome.status == 0);
+    return outcome;
+  }
+
+  std::vector<json> read_log(const std::string& name) const {
+    std::ifstream log(*this / name);
+    std::vector<json> steps;
+    for (std::string line; std::getline(log, line);) steps.push_back(json::parse(line));
+    return steps;
+  }
+
+  // Another CPU sums in another order. The longest sum is over the vocabulary, of at most 260 tokens.
+  static void check_loss(double loss, double released) {
+    CHECK(std::abs(loss - released) <= rounding_bound(260) * released);
+  }
+
+  void check_resumes(const std::string& run, const std::string& options) const {
+    const Outcome outcome =
+        finetune(fmt::format("train {} --out {} --resume --steps 5 --log today.jsonl", options, run));
+    CHECK(outcome.err.find("Resuming after step 2") != std::string::npos);
+    const std::vector<json> today = read_log("today.jsonl");
+    const std::vector<json> released = read_log(run + ".jsonl");
+    REQUIRE(today.size() == 5);
+    for (std::size_t step = 0; step < today.size(); ++step) {
+      CAPTURE(step);
+      CHECK(today[step].at("lr") == released.at(step).at("lr"));
+      check_loss(today[step].at("loss"), released.at(step).at("loss"));
+    }
+  }
+
+  double evaluate(const std::string& options) const {
+    return json::parse(finetune("eval --json " + options).out).at("loss");
+  }
+};
+
+const std::string on_text =
+    "--model gpt2 --data text.txt --batch 1 --context 8 --validation-tokens 16 --lr 0.01";
+
+TEST_CASE_FIXTURE(Stored, "a checkpoint of version 1 resumes with its release's losses") {
+  check_resumes("0.1/full", on_text);
+}
+
+TEST_CASE_FIXTURE(Stored, "a checkpoint of version 2 resumes with its release's losses") {
+  check_resumes("0.2/full", on_text + " --warmup 4 --clip 1");
+}
+
+TEST_CASE_FIXTURE(Stored, "a LoRA checkpoint of version 2 resumes with its release's defaults and losses") {
+  check_resumes("0.2/lora", "--model llama --data chats.jsonl --lora-rank 2 --lora-alpha 256");
+}
+
+TEST_CASE_FIXTURE(Stored, "saved models and an adapter have the losses that their releases measured") {
+  check_loss(evaluate("--model 0.1/full --data text.txt --context 8"), 5.836869);
+  check_loss(evaluate("--model 0.2/full --data text.txt --context 8"), 5.904950);
+  check_loss(evaluate("--model llama --adapter 0.2/lora --data chats.jsonl"), 5.744509);
+}
+
+TEST_CASE_FIXTURE(Stored, "a manifest and a bundle of version 1 keep every field and run") {
+  for (const char* name : {"0.1/manifest.json", "0.1/bundle/manifest.json"}) {
+    CAPTURE(name);
+    const fs::path stored = *this / name;
+    const fs::path rewritten = stored.parent_path() / "rewritten.json";
+    write_manifest(rewritten, read_manifest(stored));
+    CHECK(json::parse(std::ifstream(rewritten)) == json::parse(std::ifstream(stored)));
+
+    const Context npu({.backend = Backend::sim, .manifest = stored});
+    Random random(1);
+    for (const Shape shape : {Shape{40, 64, 30}, Shape{100, 32, 16}}) {
+      const Matrix<float> a = small_integers(random, shape.m, shape.k);
+      const Matrix<float> b = small_integers(random, shape.k, shape.n);
+      Matrix<float> c(shape.m, shape.n);
+      npu.gemm(a, b, c);
+      const ReferenceProduct expected = reference_product(a, b);
+      CHECK(std::ranges::equal(c.values(), expected.sum.values()));
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Stored, "a bundle of version 1 still names its files") {
+  const Manifest bundle = read_manifest(*this / "0.1/bundle");
+  const Family& family = bundle.families.at(0);
+  REQUIRE(family.xclbin);
+  CHECK(hash_artefact(bundle.path_of(*family.xclbin)) == *family.xclbin);
+  CHECK(read_xclbin(bundle.path_of(*family.xclbin)).why_not_gemm.empty());
+  REQUIRE(family.builds.size() == 2);
+  for (const BuiltLaunch& built : family.builds)
+    CHECK(hash_artefact(bundle.path_of(built.stream)) == built.stream);
+}
+
+}  // namespace
+}  // namespace xdna_gemm::test
