@@ -250,7 +250,9 @@ int main(int argc, char** argv) {
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const std::bad_alloc&) {
-    note("xdna-finetune: out of memory: lower --batch or --context, or use a smaller model or less data");
+    note(
+        "xdna-finetune: out of memory: lower --batch or --context, use a smaller model or less data, "
+        "or allow more memory");
   } catch (const std::exception& error) {
     note(fmt::format("xdna-finetune: {}", error.what()));
   }
