@@ -28,7 +28,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp backends/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/backends/xrt/driver_(xrt|missing).cpp$")
 target_sources(xdna_gemm_objects PRIVATE ${library_sources})
 target_include_directories(xdna_gemm_objects SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
-set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O2)  # for the sanitizers' sake
+set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)  # XXH3 needs its loops unrolled
 include(cmake/xrt.cmake)
 
 # It goes up with every release that changes the ABI; tests/compatibility/check-soname insists.

@@ -55,6 +55,9 @@ OTHER_GOALS = [
     Goal("... with 1 row, as a share of memory bandwidth", "generation/1 rows: % of bandwidth", 85, "%"),
     Goal("A step's GEMMs on AVX2, against OpenBLAS", "avx2/all: x OpenBLAS", 1),
     Goal("The time of `exact` for npu1, over `cpu`'s", "arithmetic/exact: time over cpu's", 10, worst=max),
+    Goal(
+        "The host's time with checked weights, over staged ones", "frozen_step/checked: time*", 1, worst=max
+    ),
     Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.4)),
     Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
     Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),
@@ -103,7 +106,9 @@ def main() -> None:
     figures |= run_training(replace(gpt2, batch=1, context=1024, rounds=2, steps=1), OURS)
     if options.lora_model:
         goals = CPU_GOALS + OTHER_GOALS
-        figures |= run_cpp_benchmarks(options.build, "generation|avx2|arithmetic", options.threads)
+        figures |= run_cpp_benchmarks(
+            options.build, "generation|avx2|arithmetic|frozen_step", options.threads
+        )
         lora = replace(gpt2, model=options.lora_model, lora_rank=8, batch=2, context=256)
         figures |= run_training(lora, OURS, CONVERTED)
         for race in (gpt2, lora):
