@@ -2,6 +2,9 @@
 #pragma once
 
 #include <omp.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -19,16 +22,27 @@ namespace xdna_gemm {
 // flags.
 class DefaultFloatEnvironment {
  public:
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
+
+#ifdef __x86_64__
+  // MXCSR governs all arithmetic but long double's. <cfenv> also swaps the x87's state, which takes as long
+  // as the rest of a small product.
+  DefaultFloatEnvironment() { _mm_setcsr(_MM_MASK_MASK); }
+  ~DefaultFloatEnvironment() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+#else
   DefaultFloatEnvironment() {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
   }
   ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
-  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
 
  private:
   std::fenv_t saved_{};
+#endif
 };
 
 struct Range {
