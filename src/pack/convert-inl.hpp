@@ -113,39 +113,65 @@ struct Bf16Pairs {
   }
 };
 
+// Steps from run to run. Left to see a loop's addresses, GCC works them all out beforehand, and spills them.
+template <class T>
+HWY_INLINE const T* stepped(const T* run, Index stride) {
+  run += stride;
+  asm("" : "+r"(run));
+  return run;
+}
+
 // Converts the square whose corner is `from`, contiguous along `source` with `stride` between its runs.
 template <class Encoding, Along source, Along result, class T, class Store>
 HWY_INLINE void convert_square(const T* from, Index stride, Index line, Index word, const Store& store) {
   Words square[lanes];
   XDNA_GEMM_UNROLL
   for (Index i = 0; i < lanes; ++i) {
-    square[i] = source == Along::depth
-                    ? Encoding::along_depth(from + i * stride)
-                    : Encoding::along_lines(from + i * Encoding::depth_per_word * stride, stride);
+    if (i > 0) from = stepped(from, source == Along::depth ? stride : Encoding::depth_per_word * stride);
+    square[i] = source == Along::depth ? Encoding::along_depth(from) : Encoding::along_lines(from, stride);
   }
   if constexpr (source != result) transpose(square);
   store(line, word, square);
 }
 
-// Copies what `runs` holds from (first_run, first) on into a zeroed `run_count` x `length` array.
-template <class T>
-HWY_NOINLINE void gather_edge(MatrixView<const T> runs, Index first_run, Index first, Index run_count,
-                              Index length, T* edge) {
-  std::fill_n(edge, run_count * length, T{});
+// Into the L2 cache.
+template <Index run_count, Index length, class T>
+HWY_INLINE void request_runs(const T* from, Index stride) {
+  XDNA_GEMM_UNROLL
+  for (Index run = 0; run < run_count; ++run) {
+    if (run > 0) from = stepped(from, stride);
+    __builtin_prefetch(from, 0, 2);
+    if (length * sizeof(T) > 64) __builtin_prefetch(from + length / 2, 0, 2);
+  }
+}
+
+// Copies what `runs` holds from (first_run, first) on into a `run_count` x `length` array, with zeros beyond.
+template <Index run_count, Index length, class T>
+HWY_NOINLINE void gather_edge(MatrixView<const T> runs, Index first_run, Index first, T* edge) {
+  using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+  const hn::Rebind<Bits, WordsTag> tag;
   const Index height = std::min(run_count, runs.rows - first_run);
   const Index width = std::min(length, runs.cols - first);
-  for (Index run = 0; run < height; ++run) {
-    if (runs.col_stride == 1 && width > 0) {
-      std::copy_n(&runs(first_run + run, first), width, edge + run * length);
-    } else {
-      for (Index i = 0; i < width; ++i) edge[run * length + i] = runs(first_run + run, first + i);
+  for (Index at = 0; at < length; at += lanes) {
+    Bits* const to = reinterpret_cast<Bits*>(edge + at);
+    Index run = 0;
+    if (runs.col_stride == 1 && at < width) {
+      const Bits* const from = reinterpret_cast<const Bits*>(runs.data + first + at);
+      for (; run < height; ++run)
+        hn::StoreU(hn::LoadN(tag, from + (first_run + run) * runs.row_stride, width - at), tag,
+                   to + run * length);
     }
+    for (; run < run_count; ++run) hn::StoreU(hn::Zero(tag), tag, to + run * length);
+  }
+  for (Index run = 0; runs.col_stride != 1 && run < height; ++run) {
+    for (Index i = 0; i < width; ++i) edge[run * length + i] = runs(first_run + run, first + i);
   }
 }
 
 // Walks the squares in the source's own order.
 template <class Encoding, Along source, Along result, class T, class Store>
-HWY_NOINLINE void convert_squares(MatrixView<const T> matrix, Index lines, Index words, const Store store) {
+HWY_NOINLINE HWY_FLATTEN void convert_squares(MatrixView<const T> matrix, Index lines, Index words,
+                                              const Store store) {
   constexpr bool by_line = source == Along::depth;
   constexpr Index square_depth = lanes * Encoding::depth_per_word;
   constexpr Index run_count = by_line ? lanes : square_depth;
@@ -153,17 +179,16 @@ HWY_NOINLINE void convert_squares(MatrixView<const T> matrix, Index lines, Index
   const MatrixView<const T> runs = by_line ? matrix : matrix.transposed();
   const Index depth = words * Encoding::depth_per_word;
   constexpr Index cache_line_elements = 64 / sizeof(T);
-  T edge[run_count * length];
+  HWY_ALIGN T edge[run_count * length];
 
   for (Index run = 0; run < (by_line ? lines : depth); run += run_count) {
     const Index whole = runs.col_stride == 1 && run + run_count <= runs.rows ? runs.cols : 0;
     for (Index at = 0; at < (by_line ? depth : lines); at += length) {
       const bool inside = at + length <= whole;
       // Runs of a block are short and far apart, which the hardware's own prefetcher does not follow.
-      if (at % cache_line_elements == 0 && at < whole && run + 2 * run_count <= runs.rows) {
-        for (Index i = run_count; i < 2 * run_count; ++i) __builtin_prefetch(&runs(run + i, at), 0, 2);
-      }
-      if (HWY_UNLIKELY(!inside)) gather_edge(runs, run, at, run_count, length, edge);
+      if (at % cache_line_elements == 0 && inside && run + 2 * run_count <= runs.rows)
+        request_runs<run_count, length>(&runs(run + run_count, at), runs.row_stride);
+      if (HWY_UNLIKELY(!inside)) gather_edge<run_count, length>(runs, run, at, edge);
       convert_square<Encoding, source, result>(inside ? &runs(run, at) : edge,
                                                inside ? runs.row_stride : length, by_line ? run : at,
                                                (by_line ? at : run) / Encoding::depth_per_word, store);

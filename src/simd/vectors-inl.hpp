@@ -54,39 +54,43 @@ HWY_INLINE Ints nearest_int(Floats value) {
 #endif
 }
 
-// A perfect shuffle of `size` vectors, repeated log2(size) times, transposes them: as wholes, or else each
-// 128-bit block on its own.
-template <Index size, bool whole>
-HWY_INLINE void shuffle_to_transpose(Words* rows) {
+// Transposes each 128-bit block of four vectors on its own, by two perfect shuffles.
+HWY_INLINE void transpose_within_blocks(Words* rows) {
   XDNA_GEMM_UNROLL
-  for (Index round = 0; round < (size == 16 ? 4 : 2); ++round) {
-    Words next[size];
+  for (Index round = 0; round < 2; ++round) {
+    const Words was[] = {rows[0], rows[1], rows[2], rows[3]};
     XDNA_GEMM_UNROLL
-    for (Index i = 0; i < size / 2; ++i) {
-      const Words a = rows[i];
-      const Words b = rows[i + size / 2];
-      next[2 * i] = whole ? hn::InterleaveWholeLower(words_tag, a, b) : hn::InterleaveLower(words_tag, a, b);
-      next[2 * i + 1] =
-          whole ? hn::InterleaveWholeUpper(words_tag, a, b) : hn::InterleaveUpper(words_tag, a, b);
+    for (Index i = 0; i < 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(words_tag, was[i], was[i + 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(words_tag, was[i], was[i + 2]);
     }
-    XDNA_GEMM_UNROLL
-    for (Index i = 0; i < size; ++i) rows[i] = next[i];
   }
 }
 
+// Gives `first` the even 128-bit blocks of both vectors, and `second` the odd ones.
+HWY_INLINE void deal_blocks(Words& first, Words& second) {
+  const Words was = first;
+#if HWY_ARCH_X86 && HWY_MAX_BYTES == 64  // Highway has no name for this shuffle
+  first.raw = _mm512_shuffle_i32x4(was.raw, second.raw, 0b10'00'10'00);
+  second.raw = _mm512_shuffle_i32x4(was.raw, second.raw, 0b11'01'11'01);
+#else
+  first = hn::ConcatLowerLower(words_tag, second, was);
+  second = hn::ConcatUpperUpper(words_tag, second, was);
+#endif
+}
+
+// First within blocks, and then the blocks as wholes. Shuffles that move single lanes across blocks are
+// slower.
 HWY_INLINE void transpose(Words* square) {
   static_assert(lanes == 4 || lanes == 8 || lanes == 16);
-  if constexpr (lanes == 8) {  // on AVX2 a shuffle across blocks is slow, so make only one round of them
-    shuffle_to_transpose<4, false>(square);
-    shuffle_to_transpose<4, false>(square + 4);
+  XDNA_GEMM_UNROLL
+  for (Index i = 0; i < lanes; i += 4) transpose_within_blocks(square + i);
+  XDNA_GEMM_UNROLL
+  for (Index apart = 4; apart <= lanes / 2; apart += 4) {
     XDNA_GEMM_UNROLL
-    for (Index i = 0; i < 4; ++i) {
-      const Words top = square[i];
-      square[i] = hn::ConcatLowerLower(words_tag, square[i + 4], top);
-      square[i + 4] = hn::ConcatUpperUpper(words_tag, square[i + 4], top);
+    for (Index i = 0; i < lanes; ++i) {
+      if ((i & apart) == 0) deal_blocks(square[i], square[i + apart]);
     }
-  } else {
-    shuffle_to_transpose<lanes, true>(square);
   }
 }
 
