@@ -139,34 +139,29 @@ class Worker {
   ThreadSpace& own_;
 };
 
-// All allocation happens here, where an exception can still reach the caller.
-void prepare(Workspace& space, const ScratchLayout& layout, const Blocking& blocking) {
+// All allocation happens here, outside the team, where an exception can still reach the caller.
+void reserve(Workspace& space, const ScratchLayout& layout, const Blocking& blocking) {
   space.resident.reserve<Word>(layout.resident_words());
   space.span_sums.reserve<float>(layout.span_sums_words());
   const Index pieces = ResidentBlock::piece_count(blocking);
   if (std::ssize(space.piece_stages) < pieces) space.piece_stages = std::vector<std::atomic<int>>(pieces);
-  for (Index piece = 0; piece < pieces; ++piece)
+  space.reserve_threads(blocking.threads, layout.slice_words(), layout.own_sums_words());
+}
+
+void reset_progress(Workspace& space, const Blocking& blocking) {
+  for (Index piece = ResidentBlock::piece_count(blocking); piece-- > 0;)
     space.piece_stages[piece].store(0, std::memory_order_relaxed);
   space.tasks_done.store(0, std::memory_order_relaxed);
-  space.reserve_threads(blocking.threads, layout.slice_words(), layout.own_sums_words());
   for (int thread = 0; thread < blocking.threads; ++thread)
     space.threads[thread].tasks_taken.store(0, std::memory_order_relaxed);
 }
 
-}  // namespace
-
-void run_blocked(const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
-                 const Toolkit& toolkit, Workspace& workspace) {
-  const ScratchLayout layout(product.shape(), blocking, toolkit.kernels.geometry);
+void work(int thread, const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
+          const ScratchLayout& layout, const Toolkit& toolkit, Workspace& workspace) {
   const StepMultiplier steps(product, blocking, layout, toolkit);
-  prepare(workspace, layout, blocking);
   const auto run = [&](const MatrixSource& resident, const auto& streamed) {
-    run_team(blocking.team, [&](Teammate self) {
-      if (self.index >= blocking.threads) return;
-      Worker(self.index, resident, streamed, blocking, layout, steps, workspace).run(product.shape());
-    });
+    Worker(thread, resident, streamed, blocking, layout, steps, workspace).run(product.shape());
   };
-
   const auto a = MatrixSource::of_a(product.a, toolkit.packer, layout);
   const auto b = MatrixSource::of_b(product.b, toolkit.packer, layout);
   if (panels != nullptr) {
@@ -176,6 +171,43 @@ void run_blocked(const detail::Product& product, const PackedPanels* panels, con
   } else {
     run(a, b);
   }
+}
+
+}  // namespace
+
+void run_blocked(const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
+                 const Toolkit& toolkit, Workspace& workspace) {
+  const ScratchLayout layout(product.shape(), blocking, toolkit.kernels.geometry);
+  reserve(workspace, layout, blocking);
+  reset_progress(workspace, blocking);
+  run_team(blocking.team, [&](Teammate self) {
+    if (self.index < blocking.threads)
+      work(self.index, product, panels, blocking, layout, toolkit, workspace);
+  });
+}
+
+void run_apart(const detail::Product& product, Shape block, int team, const Toolkit& toolkit,
+               Workspace& workspace) {
+  const Shape shape = product.shape();
+  const Index across = ceil_div(shape.n, block.n);
+  const Index blocks = ceil_div(shape.m, block.m) * across;
+  const Blocking blocking = choose_blocking(block, toolkit.kernels.geometry, 1, false);
+  const ScratchLayout layout(block, blocking, toolkit.kernels.geometry);
+  for (Index i = 0; i < blocks; ++i) {
+    if (i == std::ssize(workspace.apart)) workspace.apart.push_back(std::make_unique<Workspace>());
+    reserve(*workspace.apart[i], layout, blocking);
+  }
+  run_team(team, [&](Teammate self) {
+    for (Index i = self.index; i < blocks; i += self.team_size) {
+      const Range rows = Range{0, shape.m}.from(i / across * block.m, block.m);
+      const Range cols = Range{0, shape.n}.from(i % across * block.n, block.n);
+      const detail::Product part{product.a.block(rows.begin, 0, rows.size(), shape.k),
+                                 product.b.block(0, cols.begin, shape.k, cols.size()),
+                                 product.output.block(rows.begin, cols.begin, rows.size(), cols.size())};
+      reset_progress(*workspace.apart[i], blocking);
+      work(0, part, nullptr, blocking, layout, toolkit, *workspace.apart[i]);
+    }
+  });
 }
 
 }  // namespace xdna_gemm::cpu

@@ -12,4 +12,8 @@ namespace xdna_gemm::cpu {
 void run_blocked(const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
                  const Toolkit& toolkit, Workspace& workspace);
 
+// With a `block` from `choose_own_block`.
+void run_apart(const detail::Product& product, Shape block, int team, const Toolkit& toolkit,
+               Workspace& workspace);
+
 }  // namespace xdna_gemm::cpu

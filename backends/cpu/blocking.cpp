@@ -17,7 +17,8 @@ Index max_slice_words(const Geometry& geometry) {
 }
 
 // A shallow product mostly writes C, which goes faster in long runs.
-Index max_slice_lines(Index depth) { return depth <= 32 ? 768 : 192; }
+bool is_shallow(Index depth) { return depth <= 32; }
+Index max_slice_lines(Index depth) { return is_shallow(depth) ? 768 : 192; }
 
 // 4 MiB each for the resident block and for sums kept between spans: half of a laptop's L3 cache together.
 constexpr Index max_shared_words = 1 << 20;
@@ -29,10 +30,12 @@ constexpr Index max_resident_lines = 1536;
 // Up to here a product with a PackedMatrix waits mostly on memory.
 constexpr Index few_rows = 16;
 
-// Operands of so many elements fit one core's cache. There, reading a line that another core has packed takes
-// longer than packing it again.
-constexpr Index near_elements = 256 << 10;
-constexpr Index near_sharing_cost_macs = 24;
+// Up to here, packing an operand again is faster than reading what another core has packed, and fast cores do
+// not wait long for slow ones: about 250 microseconds of work.
+constexpr double max_apart_macs = 1 << 27;
+
+// Where two cores write one row of C, each one's prefetcher takes lines away from the other.
+constexpr double shared_row_cost_macs = 4096;
 
 // Finer work than this costs more in bookkeeping than it evens out: about 10 microseconds.
 constexpr Index min_tail_macs = 1 << 20;
@@ -43,6 +46,12 @@ constexpr Index piece_elements = 12 << 10;
 
 // With less to do, a thread saves less than it costs: about 5 microseconds of work.
 constexpr double min_macs_per_thread = 1 << 18;
+
+// With the packing.
+double cost_macs(Shape shape) {
+  return static_cast<double>(shape.k) *
+         static_cast<double>(shape.m * shape.n + pack_cost_macs * (shape.m + shape.n));
+}
 
 // The size of the fewest equal pieces, each a multiple of `grain`, that cover `total` within about `limit`.
 Index even_piece(Index total, Index limit, Index grain) {
@@ -56,7 +65,7 @@ constexpr Index min_uneven_rounds = 4;  // units for each thread
 
 // Picks the units with which the team should end soonest. Narrow slices cost only a little reuse, but each
 // further part of the resident block packs the streamed operand once more.
-void choose_units(Blocking& blocking, Index widest_slice, Index sharing_cost_macs) {
+void choose_units(Blocking& blocking, Index widest_slice) {
   const Index threads = blocking.threads;
   const Index streamed_grains = ceil_div(blocking.sweep_lines, blocking.streamed_grain);
   const Index resident_grains = ceil_div(blocking.resident_lines, blocking.resident_grain);
@@ -73,8 +82,7 @@ void choose_units(Blocking& blocking, Index widest_slice, Index sharing_cost_mac
             ? streamed_grains * parts * blocking.streamed_grain / threads +
                   blocking.streamed_grain / (streamed_grains * parts < threads ? 1 : 4)
             : ceil_div(ceil_div(slices * parts, threads) * streamed_grains, slices) * blocking.streamed_grain;
-    const Index others_lines = part_lines - part_lines * parts / threads;
-    const Index cost = busiest_lines * (part_lines + pack_cost_macs) + others_lines * sharing_cost_macs;
+    const Index cost = busiest_lines * (part_lines + pack_cost_macs);
     if (cost < least_cost) {
       least_cost = cost;
       blocking.slices = slices;
@@ -106,9 +114,25 @@ void choose_pieces(Blocking& blocking, Index grain) {
 }  // namespace
 
 int useful_threads(Shape shape, int threads) {
-  const double macs = static_cast<double>(shape.k) *
-                      static_cast<double>(shape.m * shape.n + pack_cost_macs * (shape.m + shape.n));
-  return static_cast<int>(std::clamp<double>(macs / min_macs_per_thread, 1, threads));
+  return static_cast<int>(std::clamp<double>(cost_macs(shape) / min_macs_per_thread, 1, threads));
+}
+
+std::optional<Shape> choose_own_block(Shape shape, const Geometry& geometry, int threads) {
+  threads = useful_threads(shape, threads);
+  if (threads == 1 || (cost_macs(shape) > max_apart_macs && !is_shallow(shape.k))) return std::nullopt;
+  Shape best;
+  double least_cost = std::numeric_limits<double>::infinity();
+  for (Index across = 1; across <= threads; ++across) {
+    const Shape block{std::min(shape.m, round_up(ceil_div(shape.m, threads / across), geometry.tile_rows)),
+                      shape.k, std::min(shape.n, round_up(ceil_div(shape.n, across), chunk_words))};
+    const double cost =
+        cost_macs(block) + (block.n < shape.n ? static_cast<double>(block.m) * shared_row_cost_macs : 0);
+    if (cost < least_cost) {
+      least_cost = cost;
+      best = block;
+    }
+  }
+  return best;
 }
 
 Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, bool b_is_packed) {
@@ -139,8 +163,7 @@ Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, boo
   const Index widest_slice =
       std::clamp(max_slice_words(geometry) / step_words, (blocking.has_few_rows ? 2 : 1) * geometry.tile_cols,
                  max_slice_lines(shape.k));
-  choose_units(blocking, widest_slice,
-               shape.k * (shape.m + shape.n) <= near_elements ? near_sharing_cost_macs : 0);
+  choose_units(blocking, widest_slice);
   blocking.group_cols = widest_slice / geometry.tile_cols * geometry.tile_cols;
   choose_tail(blocking);
   choose_pieces(blocking, std::lcm(blocking.resident_grain, geometry.lanes));

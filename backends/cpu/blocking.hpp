@@ -6,6 +6,8 @@
 // prefetches its next slice.
 #pragma once
 
+#include <optional>
+
 #include "backends/cpu/kernels.hpp"
 #include "xdna_gemm/shape.hpp"
 
@@ -44,6 +46,10 @@ struct Blocking {
 
 // Of `threads`, as many as the product has work for.
 int useful_threads(Shape shape, int threads);
+
+// A short or shallow product goes faster if the threads share nothing: each takes one block of C, and packs
+// all that it needs. This is the product of one block, of which at most `threads` cover C.
+std::optional<Shape> choose_own_block(Shape shape, const Geometry& geometry, int threads);
 
 // `b_is_packed` says that B is a PackedMatrix, which is always the streamed operand.
 Blocking choose_blocking(Shape shape, const Geometry& geometry, int threads, bool b_is_packed);

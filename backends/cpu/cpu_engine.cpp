@@ -41,6 +41,9 @@ class CpuEngine final : public detail::Engine {
     const int threads = usable_threads(settings.threads);
     if (!panels && suits_thin(product.shape(), toolkit_.kernels))
       return run_thin(product, threads, toolkit_, *workspaces_.borrow());
+    if (const auto block =
+            panels ? std::nullopt : choose_own_block(product.shape(), toolkit_.kernels.geometry, threads))
+      return run_apart(product, *block, threads, toolkit_, *workspaces_.borrow());
     const Blocking blocking =
         choose_blocking(product.shape(), toolkit_.kernels.geometry, threads, panels != nullptr);
     run_blocked(product, panels.get(), blocking, toolkit_, *workspaces_.borrow());

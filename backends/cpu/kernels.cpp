@@ -40,36 +40,49 @@ void pack_b(InputView b, Word* panels, Index panel_words) {
                               panel_words);
 }
 
+// The thin kernel loads a factor for every multiply-add, and has few chains of sums. That matters sooner with
+// pairs, which cost less to pack and take longer to add.
 template <class Encoding>
+constexpr Index max_thin_rows = Encoding::depth_per_word == 2 ? lanes / 4 : std::max<Index>(lanes, 8);
+
+// Adds a square of B, times as many words of `rows` rows of A, to their sums.
+template <class Multiplier, Index rows>
+HWY_INLINE void add_square(const Word* a, const Words* square, float* stored, Index stride) {
+  Floats sums[rows];
+  XDNA_GEMM_UNROLL
+  for (Index r = 0; r < rows; ++r) sums[r] = hn::Load(floats_tag, stored + r * stride);
+  XDNA_GEMM_UNROLL
+  for (Index i = 0; i < lanes; ++i) {
+    XDNA_GEMM_UNROLL
+    for (Index r = 0; r < rows; ++r) {
+      const Floats factor = splat(hwy::BitCastScalar<float>(a[i * lanes + r]));
+      sums[r] = pinned(Multiplier::add_product(factor, square[i], sums[r]), square[i]);
+    }
+  }
+  XDNA_GEMM_UNROLL
+  for (Index r = 0; r < rows; ++r) hn::Store(sums[r], floats_tag, stored + r * stride);
+}
+
+template <class Encoding, class Multiplier>
 void multiply_thin(const cpu::ThinStep& step) {
   constexpr Index group_rows = std::min<Index>(lanes, has_32_registers ? 8 : 4);  // beside a whole square
-  const auto multiply = [a = step.a, panel_words = step.panel_words, rows = step.rows, all_sums = step.sums,
+  const auto multiply = [a = step.a, panel_words = step.panel_words, rows = step.rows, sums = step.sums,
                          stride = step.sums_stride](Index col, Index word, const Words* square) HWY_ATTR {
-    for (Index row = 0; row < rows; row += group_rows) {
-      const Word* const from_a = a + row / lanes * panel_words + word * lanes + row % lanes;
-      float* const stored = all_sums + row * stride + col;
-      Floats sums[group_rows];
-      XDNA_GEMM_UNROLL
-      for (Index r = 0; r < group_rows; ++r) sums[r] = hn::Load(floats_tag, stored + r * stride);
-      XDNA_GEMM_UNROLL
-      for (Index i = 0; i < lanes; ++i) {
-        XDNA_GEMM_UNROLL
-        for (Index r = 0; r < group_rows; ++r) {
-          const Floats factor = splat(hwy::BitCastScalar<float>(from_a[i * lanes + r]));
-          sums[r] = pinned(F32Multiplier::add_product(factor, square[i], sums[r]), factor, square[i]);
-        }
-      }
-      XDNA_GEMM_UNROLL
-      for (Index r = 0; r < group_rows; ++r) hn::Store(sums[r], floats_tag, stored + r * stride);
-    }
+    const auto a_of = [&](Index row) { return a + row / lanes * panel_words + word * lanes + row % lanes; };
+    Index row = 0;
+    for (; max_thin_rows<Encoding> > group_rows / 2 && rows - row > group_rows / 2; row += group_rows)
+      add_square<Multiplier, group_rows>(a_of(row), square, sums + row * stride + col, stride);
+    for (; row < rows; row += 2)
+      add_square<Multiplier, 2>(a_of(row), square, sums + row * stride + col, stride);
   };
-  convert<Encoding, Along::lines>(step.b.transposed(), step.b.cols(), step.b.rows(), multiply);
+  convert<Encoding, Along::lines>(step.b.transposed(), step.b.cols(), geometry<Encoding>.words(step.b.rows()),
+                                  multiply);
 }
 
 // For an encoding that the multiplier reads as it is stored.
 template <class Encoding, class Multiplier>
 cpu::Kernels direct_kernels() {
-  cpu::Kernels kernels{
+  return {
       .geometry = geometry<Encoding>,
       .pack_a = pack_a<Encoding>,
       .pack_b = pack_b<Encoding>,
@@ -77,9 +90,9 @@ cpu::Kernels direct_kernels() {
       .stored_geometry = geometry<Encoding>,
       .pack_stored = pack_b<Encoding>,
       .multiply_stored = multiply_strip<Multiplier, SlicePrefetcher>,
+      .multiply_thin = multiply_thin<Encoding, Multiplier>,
+      .max_thin_rows = max_thin_rows<Encoding>,
   };
-  if constexpr (Encoding::depth_per_word == 1) kernels.multiply_thin = multiply_thin<Encoding>;
-  return kernels;
 }
 
 #if XDNA_GEMM_MULTIPLIES_PAIRS
@@ -108,7 +121,7 @@ cpu::Kernels bf16_kernels() {
 
 cpu::Kernels make_kernels(Format format) {
   cpu::Kernels kernels = format == Format::f32 ? direct_kernels<PlainF32, F32Multiplier>() : bf16_kernels();
-  if (format == Format::bfp16) kernels.multiply_thin = nullptr;  // it is quantised once it is packed
+  if (format == Format::bfp16) kernels.max_thin_rows = 0;  // it is quantised once it is packed
   return kernels;
 }
 

@@ -43,15 +43,15 @@ struct Strip {
   const Word* b;
   Index panel_words;
   Index rows;
-  Index panels;
+  Index cols;
+  Index panels;  // that hold those
   Index depth;
   float* sums;  // row-major, with room for whole panels
   Index sums_stride;
   bool resume;  // add to `sums`, or start from zero
 
-  // If its `c` is set, the sums go through the linear epilogue straight from the registers to C, and not to
-  // `sums`. For that the strip must be made of a whole tile and whole panels, and C's rows must be
-  // contiguous.
+  // If its `c` is set, the sums go on through the linear epilogue to C, whose rows must be contiguous. Those
+  // of a whole block go straight from the registers.
   OutputCorner out;
 
   Requests* requests;
@@ -90,7 +90,8 @@ struct Kernels {
   Multiply multiply_stored;
   void (*widen)(const Word* pairs, Index pair_words, Word* panel);  // one panel; null if nothing is to widen
 
-  void (*multiply_thin)(const ThinStep& step);  // null for pairs, which cost little to pack
+  void (*multiply_thin)(const ThinStep& step);
+  Index max_thin_rows;  // with more, `multiply` is the faster
 };
 
 Kernels kernels_for(CpuTarget target, Format format);

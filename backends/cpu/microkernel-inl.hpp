@@ -36,7 +36,8 @@ inline constexpr Index tile_panels = has_32_registers ? 3 : 2;
 
 // Emits nothing, but keeps each sum in one register. Left alone, GCC reorders an unrolled loop until sums
 // spill, and puts results in the factors' registers, from where it must move them back.
-HWY_INLINE Floats pinned(Floats sum, [[maybe_unused]] Floats a, [[maybe_unused]] Words b) {
+template <class Factor>
+HWY_INLINE Floats pinned(Floats sum, [[maybe_unused]] Factor a, [[maybe_unused]] Words b) {
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
   asm volatile("" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128
@@ -44,6 +45,9 @@ HWY_INLINE Floats pinned(Floats sum, [[maybe_unused]] Floats a, [[maybe_unused]]
 #endif
   return sum;
 }
+
+// For a factor that is used once, and that AVX-512 broadcasts from memory within the multiplication.
+HWY_INLINE Floats pinned(Floats sum, Words b) { return pinned(sum, b, b); }
 
 // The three multipliers. `load_b` reads what word `word` of A is to be multiplied by.
 
@@ -229,6 +233,25 @@ class SlicePrefetcher {
   Address first_panel_;
 };
 
+// The linear epilogue for a block that is not whole, from the sums that it has stored.
+HWY_NOINLINE inline void finish_edge(const Strip& strip, Index first_col, Index width) {
+  OutputCorner out = strip.out;
+  out.col_stride = 1;
+  const float* const sums = strip.sums;
+  const Index stride = strip.sums_stride;
+  const Index rows = strip.rows;
+  const Index end = std::min(strip.cols, first_col + width);
+  const auto finish_panel = [&](Index col, auto access) HWY_ATTR {
+    for (Index row = 0; row < rows; ++row) {
+      const Floats y = apply_linear(hn::Load(floats_tag, sums + row * stride + col), out, row, col, access);
+      access.store(y, out.c + row * out.row_stride + col, 1);
+    }
+  };
+  Index col = first_col;
+  for (; col + lanes <= end; col += lanes) finish_panel(col, Contiguous{});
+  if (col < end) finish_panel(col, Scattered{end - col});
+}
+
 template <class Multiplier, Index rows, Index panels, class Prefetcher>
 HWY_NOINLINE HWY_FLATTEN void multiply_block(const Strip& strip, Index first_panel, Prefetcher& prefetcher) {
   const Index stride = strip.sums_stride;
@@ -246,7 +269,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_block(const Strip& strip, Index first_pan
   // The packers pad an odd word count with zeros, and adding zero changes no sum.
   block.template add_words<2>(words % chunk_words);
 
-  if (c != nullptr) {
+  if (c != nullptr && (first_panel + panels) * lanes <= strip.cols) {
     OutputCorner out = strip.out;
     out.col_stride = 1;
     block.for_each([&](Floats sum, Index row, Index col) HWY_ATTR {
@@ -256,6 +279,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_block(const Strip& strip, Index first_pan
   } else {
     block.for_each([&](Floats sum, Index row, Index col)
                        HWY_ATTR { hn::Store(sum, floats_tag, sums + row * stride + col); });
+    if (strip.out.c != nullptr) finish_edge(strip, first_panel * lanes, panels * lanes);
   }
 }
 

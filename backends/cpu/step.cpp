@@ -15,22 +15,21 @@ StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& b
 // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
 template <class Visitor>
 void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_strip) const {
-  const bool may_fuse = finishes(step) && output_.is_linear() && output_.c.type() == ElementType::f32 &&
-                        output_.c.col_stride() == 1;
+  const bool fused = finishes(step) && output_.is_linear() && output_.c.type() == ElementType::f32 &&
+                     output_.c.col_stride() == 1;
   for (Index c_col = step.cols.begin; c_col < step.cols.end; c_col += group_cols_) {
     const Range cols = step.cols.from(c_col, group_cols_);
     const Index col = c_col - step.cols.begin;
     Strip strip{.a = step.a.words,
                 .b = step.b.words + col / geometry_.lanes * step.b.stride,
                 .panel_words = step.b.stride,
+                .cols = cols.size(),
                 .panels = ceil_div(cols.size(), geometry_.lanes),
                 .depth = step.depth.size(),
                 .sums_stride = step.sums_stride,
                 .resume = step.depth.begin > 0};
     for (Index c_row = step.rows.begin; c_row < step.rows.end; c_row += geometry_.tile_rows) {
       const Range rows = step.rows.from(c_row, geometry_.tile_rows);
-      const bool fused =
-          may_fuse && rows.size() == geometry_.tile_rows && cols.size() == strip.panels * geometry_.lanes;
       strip.rows = rows.size();
       strip.sums = step.sums + (keeps_sums_ ? (c_row - step.rows.begin) * step.sums_stride + col : 0);
       strip.out = fused ? output_.corner(c_row, c_col) : OutputCorner{};

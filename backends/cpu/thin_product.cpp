@@ -1,36 +1,35 @@
 #include "backends/cpu/thin_product.hpp"
 
-#include <bit>
-
 #include "backends/cpu/blocking.hpp"
 #include "src/runtime/team.hpp"
 
 namespace xdna_gemm::cpu {
 namespace {
 
-// The kernel loads a factor for every multiply-add, so with more rows a register block is faster.
-constexpr Index max_thin_rows = 8;
-
-// A thread takes a band of columns at a time. Its sums take 16 KiB, and stay in the L1 cache.
+// A thread takes a band of columns at a time. Its sums take 2 KiB a row, and stay in the L1 cache.
 constexpr Index max_band_cols = 512;
 constexpr Index thin_step_depth = 1024;
 
 void pack_step(InputView a, const Toolkit& toolkit, Word* panels, Index panel_words) {
-  const Index lanes = toolkit.kernels.geometry.lanes;
+  const Geometry& geometry = toolkit.kernels.geometry;
+  const Index lanes = geometry.lanes;
+  const Index depth_words = geometry.words(a.cols());
   toolkit.packer.pack_b(a.transposed(), panels, panel_words);
-  // A strip pads only to an even depth. Past that, products of -0 keep even the sign of a zero sum.
+  // A strip pads only to an even count of words. Past that, products of -0 keep even the sign of a zero sum.
+  const Word negative_zeros = geometry.depth_per_word == 1 ? 0x80000000 : 0x80008000;
   for (Index panel = 0; panel < ceil_div(a.rows(), lanes); ++panel) {
     Word* const words = panels + panel * panel_words;
-    std::fill(words + round_up(a.cols(), 2) * lanes, words + round_up(a.cols(), lanes) * lanes,
-              std::bit_cast<Word>(-0.0F));
+    std::fill(words + round_up(depth_words, 2) * lanes, words + round_up(depth_words, lanes) * lanes,
+              negative_zeros);
   }
 }
 
 }  // namespace
 
 bool suits_thin(Shape shape, const Kernels& kernels) {
-  return kernels.multiply_thin != nullptr && shape.m <= max_thin_rows &&
-         shape.n >= 2 * kernels.geometry.lanes;
+  const Geometry& geometry = kernels.geometry;
+  return shape.m <= kernels.max_thin_rows && shape.n >= 2 * geometry.lanes &&
+         geometry.words(shape.k) >= geometry.lanes;
 }
 
 void run_thin(const detail::Product& product, int team, const Toolkit& toolkit, Workspace& workspace) {
@@ -48,7 +47,9 @@ void run_thin(const detail::Product& product, int team, const Toolkit& toolkit, 
     if (self.index >= threads) return;
     Word* const a = workspace.threads[self.index].slice.data<Word>();
     float* const sums = workspace.threads[self.index].sums.data<float>();
-    for (Index band = bands_taken++; band < bands; band = bands_taken++) {
+    // A thread's first band is always the same one, which its cache may still hold.
+    const int working = std::min(threads, self.team_size);
+    for (Index band = self.index; band<bands; band = bands> working ? working + bands_taken++ : bands) {
       const Range cols = Range{0, shape.n}.part(band, bands, chunk_words);
       if (cols.size() == 0) continue;
       std::fill_n(sums, padded_rows * sums_stride, 0.0F);

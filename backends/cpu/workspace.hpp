@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "support/buffer.hpp"
@@ -28,6 +29,8 @@ struct Workspace {
   std::vector<std::atomic<int>> piece_stages;
   alignas(cache_line_bytes) std::atomic<int> tasks_done = 0;
 
+  std::vector<std::unique_ptr<Workspace>> apart;  // for threads that share nothing
+
   void reserve_threads(int count, Index slice_words, Index sums_words) {
     while (std::ssize(threads) < count) threads.emplace_back();
     for (int thread = 0; thread < count; ++thread) {
@@ -39,6 +42,7 @@ struct Workspace {
   std::size_t bytes() const {
     std::size_t total = resident.bytes() + span_sums.bytes();
     for (const ThreadSpace& thread : threads) total += thread.slice.bytes() + thread.sums.bytes();
+    for (const auto& own : apart) total += own->bytes();
     return total;
   }
 };

@@ -24,6 +24,25 @@ struct Contiguous {
   }
 };
 
+// Up to a vector of elements with any stride.
+struct Scattered {
+  Index count;
+
+  HWY_INLINE Floats load(const float* from, Index stride) const {
+    if (stride == 1) return hn::LoadN(floats_tag, from, count);
+    float values[lanes] = {};
+    for (Index i = 0; i < count; ++i) values[i] = from[i * stride];
+    return hn::LoadU(floats_tag, values);
+  }
+
+  HWY_INLINE void store(Floats vector, float* to, Index stride) const {
+    if (stride == 1) return hn::StoreN(vector, floats_tag, to, count);
+    float values[lanes];
+    hn::StoreU(vector, floats_tag, values);
+    for (Index i = 0; i < count; ++i) to[i * stride] = values[i];
+  }
+};
+
 // Everything before the activation, for the sums at (row, col) of the corner.
 template <class Access>
 HWY_INLINE Floats apply_linear(Floats sums, const OutputCorner& out, Index row, Index col, Access access) {

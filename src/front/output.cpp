@@ -64,25 +64,6 @@ HWY_INLINE Floats activate(Floats y) {
   return y;
 }
 
-// Up to a vector of elements with any stride.
-struct Scattered {
-  Index count;
-
-  HWY_INLINE Floats load(const float* from, Index stride) const {
-    if (stride == 1) return hn::LoadN(floats_tag, from, count);
-    float values[lanes] = {};
-    for (Index i = 0; i < count; ++i) values[i] = from[i * stride];
-    return hn::LoadU(floats_tag, values);
-  }
-
-  HWY_INLINE void store(Floats vector, float* to, Index stride) const {
-    if (stride == 1) return hn::StoreN(vector, floats_tag, to, count);
-    float values[lanes];
-    hn::StoreU(vector, floats_tag, values);
-    for (Index i = 0; i < count; ++i) to[i * stride] = values[i];
-  }
-};
-
 template <Activation activation>
 void finish_rows(MatrixView<const float> sums, Index first_row, Index first_col, const Output& output) {
   const OutputCorner out = output.corner(first_row, first_col);

@@ -95,9 +95,9 @@ TEST_CASE("bf16 inputs and a packed B give the bits of their f32 originals") {
 
 TEST_CASE("a few rows or columns have the bits that they have in a larger product") {
   Random random(9);
-  for (int trial = 0; trial < 24; ++trial) {
-    const Shape shape{24, uniform(random, 1, trial % 4 == 0 ? 2100 : 90), uniform(random, 32, 1100)};
-    const Index few = trial % 8 + 1;
+  for (int trial = 0; trial < 48; ++trial) {
+    const Shape shape{24, uniform(random, 1, trial % 7 == 0 ? 2100 : 90), uniform(random, 32, 1100)};
+    const Index few = trial % 16 + 1;
     Matrix<float> a = gaussian(random, shape.m, shape.k);
     Matrix<float> b = gaussian(random, shape.k, shape.n);
     for (Index k = 0; k < shape.k; ++k) {  // this sum underflows to -0
@@ -124,6 +124,27 @@ TEST_CASE("a few rows or columns have the bits that they have in a larger produc
       CHECK(count_differences(wide, expected) == 0);
       CHECK(count_differences(tall.transposed(), expected) == 0);
       CHECK(std::signbit(wide(0, 0)) == std::signbit(whole(0, 0)));
+    }
+  }
+}
+
+TEST_CASE("threads that take a block of C each give the bits of one thread") {
+  Random random(10);
+  for (const Shape shape : {Shape{301, 5, 700}, {19, 300, 523}, {150, 151, 149}, {1000, 33, 9}}) {
+    const Matrix<float> a = gaussian(random, shape.m, shape.k);
+    const Matrix<float> b = gaussian(random, shape.k, shape.n);
+    const Matrix<float> before = gaussian(random, shape.m, shape.n);
+    const Matrix<float> bias = gaussian(random, 1, shape.n);
+    for (const std::string& target : cpu_targets()) {
+      const auto product = [&](int threads) {
+        Matrix<float> c = before;
+        Context({.threads = threads, .cpu_target = target})
+            .gemm(a, b, c, {.alpha = 3, .beta = 0.5F, .bias = bias.values()});
+        return c;
+      };
+      INFO(to_string(shape), " on ", target);
+      const Matrix<float> alone = product(1);
+      for (const int threads : {2, 6}) CHECK(count_differences(product(threads), alone) == 0);
     }
   }
 }
