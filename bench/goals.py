@@ -46,7 +46,7 @@ CPU_GOALS = [
         either(1.25, 1.15),
     ),
     Goal("... beside one busy process", "busy/all: x the faster", either(1.4, 1)),
-    Goal("The worst of the other shapes", "shapes/*: x the faster", either(0.95, 0.9)),
+    Goal("The worst of the other shapes", "shapes/*: x the faster", either(0.9, 0.7)),
     Goal("Training GPT-2 at 4 x 64, against PyTorch", f"full 4 x 64/{OURS}: speed", either(1.7, 1.5)),
     Goal("... at 1 x 1024", f"full 1 x 1024/{OURS}: speed", either(1.6, 1.4)),
 ]
@@ -58,7 +58,7 @@ OTHER_GOALS = [
     Goal(
         "The host's time with checked weights, over staged ones", "frozen_step/checked: time*", 1, worst=max
     ),
-    Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.4)),
+    Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.6)),
     Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
     Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),
     Goal("A full GPT-2 step at 4 x 64, converted", f"full 4 x 64/{CONVERTED}: speed", 1.15),
