@@ -3,7 +3,7 @@
 # For `make finetune`. MODEL is a name on the Hugging Face hub.
 MODEL = openai-community/gpt2
 DATA =
-OUT = finetuned
+OUT =
 STEPS =
 PROMPT =
 # These reach the shell through the environment, unexpanded, so that quotes and dollars stay text.
@@ -83,13 +83,18 @@ default = $(if $(filter $(foreach name,$(1),$(name) $(name)=%),$(FINETUNE_FLAGS)
 IS_GPT2 = $(shell grep -l '"model_type": *"gpt2"' models/$(MODEL)/config.json)
 GPT2_DEFAULTS = $(call default,--steps --epochs,$(or $(STEPS),20))
 LORA_DEFAULTS = $(if $(STEPS),--steps $(STEPS),$(call default,--epochs --steps,3)) $(call default,--lora-rank --adapter,8) \
-  $(call default,--lr,5e-4) $(call default,--warmup,3) $(call default,--decay,cosine) $(call default,--clip,1)
+  $(call default,--decay,cosine)
+
+# Without OUT, the next of finetuned, finetuned-2 and so on; or the latest, to resume or overwrite.
+CHOOSE_OUT = latest=finetuned next=finetuned number=1; \
+  while [ -n "$$(ls -A $$next 2>/dev/null)" ]; do latest=$$next next=finetuned-$$((number += 1)); done; \
+  : "$${OUT:=$$$(if $(filter --resume --overwrite,$(FINETUNE_FLAGS)),latest,next)}"
 
 finetune: build models/$(MODEL)/.fetched
+	$(CHOOSE_OUT); \
 	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --out "$$OUT" --prompt "$$PROMPT" \
 	  --data "$${DATA:-examples/$(if $(IS_GPT2),gpt2/lighthouse.txt,chat/keeper.jsonl)}" \
-	  $(if $(IS_GPT2),$(GPT2_DEFAULTS),$(LORA_DEFAULTS)) $(call default,--sample-tokens,60) \
-	  $(call default,--npu-share --backend,auto) $(FINETUNE_FLAGS)
+	  $(if $(IS_GPT2),$(GPT2_DEFAULTS),$(LORA_DEFAULTS)) $(call default,--sample-tokens,60) $(FINETUNE_FLAGS)
 
 COMPILER := $(if $(filter .conda-compiler/%,$(COMPILER_PYTHON)),.conda-compiler-ready)
 RUN_WITH_COMPILER = PYTHONPATH="$$PWD/python$${PYTHONPATH:+:$$PYTHONPATH}" "$(COMPILER_PYTHON)"

@@ -10,7 +10,7 @@ HELD_OUT_CHARACTERS = 16_000
 FORMATS = {
     "bf16": ["--format=bf16"],
     "bfp16, head in bf16": ["--format=bfp16", "--layer-format=lm_head=bf16"],
-    "bfp16": ["--format=bfp16"],
+    "bfp16": ["--format=bfp16", "--layer-format=lm_head=bfp16"],
 }
 
 
@@ -37,6 +37,7 @@ def main() -> None:
             base,
             f"--data={folder}/train.txt",
             f"--out={folder}/out",
+            "--overwrite",
             "--validation-tokens=0",
             *training_flags,
         ]

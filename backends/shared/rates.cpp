@@ -17,6 +17,7 @@ Rates::Rates(detail::Engine& npu, detail::Engine& cpu, Shape probe_shape, Pass p
     : settings_(npu.settings) {
   const auto [m, k, n] = probe_shape;
   const Trial probe(probe_shape, pass);
+  probe.warm_up(npu);
   const SideCounters on_npu = probe.time_on(npu, &Counters::npu, runs);
   cpu_seconds_per_flop_ = probe.time_on(cpu, &Counters::cpu, runs).computing_seconds / probe_shape.flops();
   host_seconds_per_flop_ = on_npu.computing_seconds / probe_shape.flops();

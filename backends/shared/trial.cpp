@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/staged/cache_flush.hpp"
+#include "support/npu_clock.hpp"
 
 namespace xdna_gemm::shared {
 namespace {
@@ -19,6 +20,13 @@ Trial::Trial(Shape shape, Pass pass) : pass_(pass) {
   product_.a = zeros(a_, shape.m, shape.k, pass == Pass::dw);
   product_.b = zeros(b_, shape.k, shape.n, pass == Pass::forward);
   product_.output.c = zeros(c_, shape.m, shape.n, false);
+}
+
+void Trial::warm_up(detail::Engine& engine) const {
+  if (engine.settings.backend != Backend::xrt) return;
+  engine.multiply(product_);  // it may first have to load an xclbin, while the NPU is idle
+  const auto risen = std::chrono::steady_clock::now() + std::chrono::duration<double>(npu_warm_up_seconds);
+  while (std::chrono::steady_clock::now() < risen) engine.multiply(product_);
 }
 
 SideCounters Trial::time_on(detail::Engine& engine, SideCounters Counters::* side, int runs) const {

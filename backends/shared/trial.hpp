@@ -11,6 +11,9 @@ class Trial {
  public:
   Trial(Shape shape, Pass pass);
 
+  // Keeps a real NPU busy until its clock has risen. Other engines need nothing.
+  void warm_up(detail::Engine& engine) const;
+
   // Each figure's median over at most `runs`, after one that pays for page faults. A slow engine gets fewer.
   SideCounters time_on(detail::Engine& engine, SideCounters Counters::* side, int runs) const;
 

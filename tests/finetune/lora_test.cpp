@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(ChatWorkshop, "--keep-best saves the step with the least valid
   const std::string report =
       succeed(tune_lora + "--steps 30 --validation-data other.jsonl --keep-best --out out --json");
   const auto best = static_cast<int>(number_after(report, R"("best_step":)"));
-  CHECK(best < 30);
+  REQUIRE((best > 0 && best < 30));
   succeed(fmt::format("{} --steps {} --validation-data other.jsonl --out short", tune_lora, best));
   CHECK(std::ranges::equal(load_adapter(folder / "out", read_config(folder / "model")).values(),
                            load_adapter(folder / "short", read_config(folder / "model")).values()));
@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(ChatWorkshop, "the simulated NPU gives exact's adapter with an
 }
 
 TEST_CASE_FIXTURE(ChatWorkshop, "a long example is never cut silently") {
-  const std::string once = tune_lora + "--steps 1 --out out --context 36 ";
+  const std::string once = tune_lora + "--steps 1 --out out --overwrite --context 36 ";
   check_refused(
       once, "of the 8 examples in chats.jsonl are longer than the context of 36 tokens, and number 8 needs");
   check_refused(once + "--long-examples drop", "0 were cut", 0);

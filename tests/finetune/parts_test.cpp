@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "fingerprint.hpp"
 #include "tests/finetune/workshop.hpp"
 #include "tests/support/errors.hpp"
 #include "train/batches.hpp"
@@ -17,6 +18,13 @@ TEST_CASE("the generator is SplitMix64") {
   Random random(0);
   CHECK(random.next() == 0xE220A8397B1DCDAFU);
   CHECK(random.next() == 0x6E789E6AA1B965F4U);
+}
+
+TEST_CASE("a fingerprint does not depend on how its bytes are cut") {
+  const std::string_view text = "twenty-one bytes long";
+  const auto bytes = std::as_bytes(std::span(text));
+  for (std::size_t cut = 0; cut < bytes.size(); ++cut)
+    CHECK(Fingerprint().add(bytes.first(cut)).add(bytes.subspan(cut)).text() == fingerprint(text));
 }
 
 TEST_CASE("each epoch has every training sequence once and no validation target") {

@@ -24,7 +24,7 @@ TEST_CASE_FIXTURE(Workshop, "weights that give a NaN loss are never saved") {
   succeed(train + "--steps 2 --save-every 2 --out out");
   const std::string before = succeed("cksum out/*");
   for (const char* options : {"--steps 1", "--steps 1 --repeat-batch", "--steps 5 --save-every 1"}) {
-    check_refused(train + "--lr 1e30 --out out " + options, "lower --lr", 1);
+    check_refused(train + "--lr 1e30 --overwrite --out out " + options, "lower --lr", 1);
     CHECK(succeed("cksum out/*") == before);
   }
 }
@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(Workshop, "another model or a live run in the output folder is
   succeed(train + "--steps 1 --out out --overwrite");
   CHECK(!fs::exists(folder / "out/added_tokens.json"));
   succeed("cd out; ls added_tokens.json.replaced model.safetensors.replaced");
-  const OutputFolder held(folder / "out", folder / "model", Config{}, {});
+  const OutputFolder held(folder / "out", folder / "model", Config{}, {}, {});
   check_refused(train + "--steps 1 --out out", "another run");
 }
 
@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Workshop, "a run tidies away what an earlier one copied from a
   succeed("echo {} > model/special_tokens_map.json; " + train +
           "--steps 1 --out out; rm model/special_tokens_map.json");
   write_config(R"("n_inner": 80)");
-  succeed(train + "--steps 1 --out out");
+  succeed(train + "--steps 1 --out out --overwrite");
   CHECK(!holds(succeed("ls out"), "special_tokens_map"));
   CHECK(holds(read("out/config.json"), "80"));
 }
@@ -112,15 +112,14 @@ TEST_CASE_FIXTURE(Workshop, "weights saved from a compiled or distributed model 
 
 TEST_CASE_FIXTURE(Workshop, "the model's own kernels follow --cpu-target") {
   for (const std::string& target : xdna_gemm::cpu_targets())
-    CHECK(holds(succeed(train + "--steps 1 --out out --json --cpu-target " + target),
+    CHECK(holds(succeed(train + "--steps 1 --out out --overwrite --json --cpu-target " + target),
                 R"("cpu_target":")" + target + '"'));
 }
 
 TEST_CASE_FIXTURE(Workshop, "a short run replaces a finished one and keeps no checkpoint") {
   succeed(train + "--steps 2 --save-every 2 --out out");
-  succeed(train + "--steps 1 --out out");
+  succeed(train + "--steps 1 --out out --overwrite");
   CHECK(!fs::exists(folder / "out/training.checkpoint"));
-  succeed(train + "--steps 1 --out out");
 }
 
 TEST_CASE_FIXTURE(Workshop, "bad options are refused before anything is created") {
@@ -131,8 +130,10 @@ TEST_CASE_FIXTURE(Workshop, "bad options are refused before anything is created"
   check_refused(bare + "--context 8 --steps 1 --batch 100", "data.txt is too short");
   check_refused(bare + "--context 8 --steps 1 --lr nan", "--lr is nan");
   check_refused(bare + "--context 8 --steps 1 --clip 0", "--clip is 0");
-  write_config(R"("n_positions": 1000000)");
-  check_refused(bare + "--context 1000000 --batch 60000 --steps 1", "GB of memory");
+  write_config(R"("n_positions": 1000000, "n_layer": 1000, "n_inner": 10000)");
+  folder.file("long.txt", std::string(1'200'000, '7'));
+  check_refused(R"("$0" train --model model --data long.txt --out out --context 1000000 --batch 1 --steps 1)",
+                "training needs about");
   write_config(R"("vocab_size": 200)");
   check_refused(bare + "--context 8 --steps 1", "vocab_size is 200");
   CHECK(!fs::exists(folder / "out"));
@@ -141,7 +142,7 @@ TEST_CASE_FIXTURE(Workshop, "bad options are refused before anything is created"
 TEST_CASE_FIXTURE(Workshop, "data of exactly one batch is enough") {
   folder.file("data.txt", "0123456789012345");  // and the end-of-text token
   succeed(train + "--steps 2 --repeat-batch --out out");
-  succeed(train + "--steps 2 --save-every 2 --out out");
+  succeed(train + "--steps 2 --save-every 2 --out again");
   folder.file("data.txt", "012345678901234");
   check_refused(train + "--steps 2 --repeat-batch --out out", "it has 16 tokens, but a step needs 17");
 }

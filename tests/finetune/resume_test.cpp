@@ -26,7 +26,8 @@ Index saved_steps(const Workshop& shop) {
 void check_resume_matches_unbroken_run(const Workshop& shop) {
   const Index steps = saved_steps(shop) + 12;  // more than an epoch
   shop.succeed(fmt::format("{} --steps {} --out out --log out.log --resume", train_fully, steps));
-  shop.succeed(fmt::format("{} --steps {} --out whole --log whole.log --save-every 999", train_fully, steps));
+  shop.succeed(fmt::format("{} --steps {} --out whole --log whole.log --overwrite --save-every 999",
+                           train_fully, steps));
   CHECK((shop.read("out/model.safetensors") == shop.read("whole/model.safetensors")));
   CHECK(shop.succeed("cut -d, -f1-3 out.log") == shop.succeed("cut -d, -f1-3 whole.log"));
   CHECK(std::stol(shop.succeed("wc -l < out.log")) == steps);
@@ -35,9 +36,10 @@ void check_resume_matches_unbroken_run(const Workshop& shop) {
 
 // Whether a file whose header has this key is half-written in out/.
 bool is_writing(const Workshop& shop, std::string_view key) {
-  return std::ranges::any_of(fs::directory_iterator(shop.folder / "out"), [&](const fs::path& file) {
-    return file.extension() == ".tmp" && holds(shop.read(file.string()), key);
-  });
+  return std::ranges::any_of(fs::recursive_directory_iterator(shop.folder / "out"),
+                             [&](const fs::path& file) {
+                               return file.extension() == ".tmp" && holds(shop.read(file.string()), key);
+                             });
 }
 
 // Lets the process run in short, random spells, and kills it after the first that leaves `is_time` true.
@@ -54,6 +56,7 @@ void kill_when(xdna_gemm::test::Process& process, Random& random, const std::fun
 
 TEST_CASE_FIXTURE(Workshop, "Ctrl-C and SIGTERM save and a resume gives the same bits") {
   for (const auto& [signal, status] : {std::pair("INT", 130), std::pair("TERM", 143)}) {
+    succeed("rm -rf out");
     check_refused(signalled(train_fully, signal, 3), "--resume", status);
     CHECK(saved_steps(*this) == std::stol(succeed("wc -l < out.log")));
     check_refused(train + "--steps 1 --out out", "add --resume");
@@ -98,10 +101,10 @@ TEST_CASE_FIXTURE(Workshop, "a full disk leaves the last checkpoint and model") 
 }
 
 TEST_CASE_FIXTURE(Workshop, "only a finished model or --overwrite replaces a finished model") {
-  succeed(train + "--steps 2 --out out");
+  succeed(train_fully + "--steps 2 --save-every 2 --out out");
   const std::string sums = "cksum out/model.safetensors out/loss.svg";
   const std::string finished = succeed(sums);
-  check_refused(signalled(train_fully + "--save-every 1", "INT", 3), "stays in place", 130);
+  check_refused(signalled(train_fully + "--save-every 1 --resume", "INT", 5), "stays in place", 130);
   CHECK(succeed(sums) == finished);
   check_resume_matches_unbroken_run(*this);
 

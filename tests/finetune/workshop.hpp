@@ -40,7 +40,7 @@ struct Workshop {
     Random random(1);
     const Parameters weights(read_config(folder / "model"));
     for (const NamedTensor& tensor : weights.tensors()) {
-      const MatrixView<float> matrix = tensor.values.wide;
+      const MatrixView<float> matrix = tensor.values;
       for (float& value : std::span(matrix.data, matrix.rows * matrix.cols))
         value = static_cast<float>(random.uniform() - 0.5);
     }

@@ -51,7 +51,7 @@ struct Trial {
     std::normal_distribution<float> normal(0, 0.25);
     for (const NamedTensor& tensor : parameters.tensors()) {
       const float mean = tensor.is_vector && tensor.name.ends_with("weight") ? 1 : 0;
-      const MatrixView<float> matrix = tensor.values.wide;
+      const MatrixView<float> matrix = tensor.values;
       for (float& value : std::span(matrix.data, matrix.rows * matrix.cols)) value = mean + normal(random);
     }
   }
@@ -109,13 +109,13 @@ void check_gradients(Trial& trial, Format format, double tolerance) {
     PlainGpt2 below = plain;
     double slope = 0;
     double squares = 0;
-    for (Index i = 0; i < tensor.values.wide.rows; ++i) {
-      for (Index j = 0; j < tensor.values.wide.cols; ++j) {
+    for (Index i = 0; i < tensor.values.rows; ++i) {
+      for (Index j = 0; j < tensor.values.cols; ++j) {
         const double sign = trial.random() % 2 == 0 ? 1 : -1;
         above.tensors[tensor.name][i][j] += sign * step;
         below.tensors[tensor.name][i][j] -= sign * step;
-        slope += sign * tensor.values.wide(i, j);
-        squares += tensor.values.wide(i, j) * tensor.values.wide(i, j);
+        slope += sign * tensor.values(i, j);
+        squares += tensor.values(i, j) * tensor.values(i, j);
       }
     }
     const double expected = (above.loss(trial.batch) - below.loss(trial.batch)) / (2 * step);

@@ -20,9 +20,9 @@ class PlainGpt2 {
   explicit PlainGpt2(const Parameters& weights) : config_(weights.config()) {
     for (const NamedTensor& tensor : weights.tensors()) {
       std::vector<Vector>& copy = tensors[tensor.name];
-      copy.assign(tensor.values.wide.rows, Vector(tensor.values.wide.cols));
-      for (Index i = 0; i < tensor.values.wide.rows; ++i) {
-        for (Index j = 0; j < tensor.values.wide.cols; ++j) copy[i][j] = tensor.values.wide(i, j);
+      copy.assign(tensor.values.rows, Vector(tensor.values.cols));
+      for (Index i = 0; i < tensor.values.rows; ++i) {
+        for (Index j = 0; j < tensor.values.cols; ++j) copy[i][j] = tensor.values(i, j);
       }
     }
   }

@@ -81,11 +81,13 @@ def test_smollm_has_the_first_ten_losses_of_peft(run, smollm_folder, examples, t
 
     base = AutoModelForCausalLM.from_pretrained(smollm_folder, dtype=torch.float32)
     model = PeftModel.from_pretrained(base, tmp_path / "start", is_trainable=True)
-    optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-4)
+    optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad])
     losses = []
     for step in range(10):
         loss = mean_loss(model, examples[2 * step : 2 * step + 2])
         loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimiser.param_groups[0]["lr"] = 5e-4 * min(1, (step + 1) / 3)
         optimiser.step()
         optimiser.zero_grad()
         losses.append(loss.item())

@@ -1,6 +1,7 @@
 // The real programs, on the stand-in machine.
 #include <doctest/doctest.h>
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <utility>
@@ -137,9 +138,10 @@ constexpr int tuning_steps = 4;
 // Into a folder that is named after the backend.
 std::vector<double> tune_on(const std::string& backend, const finetune::Workshop& shop, const Bundle& bundle,
                             std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {"train", "--model=model", "--batch=2", "--lr=0.01",
-                                       fmt::format("--steps={}", tuning_steps), "--backend=" + backend,
-                                       "--manifest", bundle.path(), "--log=log", "--out=" + backend});
+  arguments.insert(arguments.begin(),
+                   {"train", "--model=model", "--batch=2", "--lr=0.01",
+                    fmt::format("--steps={}", tuning_steps), "--backend=" + backend, "--manifest",
+                    bundle.path(), "--log=log", "--overwrite", "--npu-share=1", "--out=" + backend});
   const Outcome outcome = run_on_machine(XDNA_FINETUNE_PROGRAM, arguments, shop.folder.path());
   REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
   std::vector<double> losses;
@@ -163,6 +165,35 @@ TEST_CASE("a small model fine-tunes to the losses and weights of exact") {
           tuning_steps * 3 * (2 * 4 + 1));  // three passes of two layers' four products and the logits
     CHECK(machine->contexts_made == 1);
   }
+}
+
+TEST_CASE("the fine-tuner shares a real NPU with the CPU unless a checkpoint did not") {
+  const Machine machine;
+  const finetune::Workshop shop;
+  const Bundle bundle(manifest_for({{16, 20, 60}}));
+  const auto shares = [&](const std::string& out, std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), {"train", "--model=model", "--data=data.txt", "--context=8",
+                                         "--resume", "--json", "--manifest", bundle.path(), "--out", out});
+    const Outcome outcome = run_on_machine(XDNA_FINETUNE_PROGRAM, arguments, shop.folder.path());
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    return Json::parse(outcome.out).contains("npu_columns");
+  };
+  CHECK(shares("shared", {"--steps=1", "--backend=xrt"}));
+  CHECK(shares("shared", {"--steps=2"}));
+  CHECK(!shares("alone", {"--steps=1", "--backend=sim"}));
+  CHECK(!shares("alone", {"--steps=2"}));
+}
+
+TEST_CASE("an automatic share measures the NPU only once its clock has had time to rise") {
+  const Machine machine;
+  const Bundle bundle(manifest_for({{256, 768, 1536}}, {Design{}}));
+  const Context npu({.backend = Backend::xrt, .manifest = bundle.path(), .npu_share = automatic_share});
+  const Matrix<float> a(256, 256);
+  Matrix<float> c(256, 256);
+  const auto start = std::chrono::steady_clock::now();
+  npu.gemm(a, a, c);
+  CHECK(std::chrono::steady_clock::now() - start > std::chrono::milliseconds(3500));  // no load can fail this
+  CHECK(npu.share_choices().size() == 1);
 }
 
 TEST_CASE("a Llama's adapter learns chats with the losses of exact") {

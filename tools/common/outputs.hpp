@@ -1,4 +1,4 @@
-// No output of a program may replace one of its inputs.
+// No output of a program may replace one of its inputs, nor an earlier result unasked.
 #pragma once
 
 #include <filesystem>
@@ -26,6 +26,13 @@ inline void refuse_overwriting(const std::filesystem::path& output,
     fail(ErrorCode::invalid_argument, "writing {} would overwrite {}: choose another place for the output",
          output.string(), path.string());
   }
+}
+
+// Throws if `output` is a file with something in it. A device or a pipe has nothing to lose.
+inline void refuse_existing(const std::filesystem::path& output) {
+  if (!std::filesystem::is_regular_file(output) || std::filesystem::is_empty(output)) return;
+  fail(ErrorCode::invalid_argument, "{} already exists: choose another name, or add --overwrite",
+       output.string());
 }
 
 }  // namespace xdna_gemm::cli

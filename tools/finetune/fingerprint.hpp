@@ -18,17 +18,35 @@ inline std::string fingerprint_of_tokens(std::span<const Token> tokens) {
   return fmt::format("{:016x}", hash);
 }
 
-// No term waits for the one before it, so this runs at the speed of memory.
-inline std::string fingerprint(std::span<const std::byte> bytes) {
-  std::uint64_t hash = bytes.size();
-  Random places(0);
-  for (std::size_t at = 0; at < bytes.size(); at += sizeof hash) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
-    hash += scramble(word + places.next());
+// Of some bytes, however they are cut into parts. No term waits for the one before it, so this runs at the
+// speed of memory.
+class Fingerprint {
+ public:
+  Fingerprint& add(std::span<const std::byte> bytes) {
+    while (!bytes.empty()) {
+      const std::size_t filled = size_ % sizeof word_;
+      const std::size_t count = std::min(sizeof word_ - filled, bytes.size());
+      std::memcpy(std::as_writable_bytes(std::span(&word_, 1)).data() + filled, bytes.data(), count);
+      if (filled + count == sizeof word_) sum_ += scramble(std::exchange(word_, 0) + places_.next());
+      size_ += count;
+      bytes = bytes.subspan(count);
+    }
+    return *this;
   }
-  return fmt::format("{:016x}", hash);
-}
+
+  std::string text() const {
+    const std::uint64_t rest = size_ % sizeof word_ > 0 ? scramble(word_ + Random(places_).next()) : 0;
+    return fmt::format("{:016x}", size_ + sum_ + rest);
+  }
+
+ private:
+  Random places_{0};
+  std::uint64_t size_ = 0;
+  std::uint64_t sum_ = 0;
+  std::uint64_t word_ = 0;
+};
+
+inline std::string fingerprint(std::span<const std::byte> bytes) { return Fingerprint().add(bytes).text(); }
 
 inline std::string fingerprint(std::string_view text) { return fingerprint(std::as_bytes(std::span(text))); }
 

@@ -1,11 +1,10 @@
 // xdna-gemm validate: the subject, and the baseline that it is compared with.
 #include "gemm/validate.hpp"
 
+#include "support/npu_clock.hpp"
+
 namespace xdna_gemm::cli {
 namespace {
-
-// The NPU suspends after 5 s idle, as it is while the baseline runs, and its clock then takes 3.5 s to rise.
-constexpr double npu_warm_up_seconds = 4;
 
 ContextOptions baseline_options(const Context& subject, const ValidateCommand& command) {
   const BaselineFlags& against = command.against;

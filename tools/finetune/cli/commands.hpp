@@ -22,7 +22,8 @@ struct TrainCommand {
   std::optional<std::filesystem::path> validation_data;
   std::filesystem::path out;
   std::optional<std::filesystem::path> log;
-  Settings settings;  // but for its steps and context
+  Settings settings;  // but for its steps, context and pace
+  Pace pace;
   std::optional<Index> steps;
   std::optional<double> epochs;
   std::optional<Index> lora_rank;
@@ -78,6 +79,7 @@ struct TokenizeCommand {
   std::filesystem::path model;
   DataFlags data;
   std::filesystem::path output;
+  bool overwrite = false;
   bool json = false;
 };
 

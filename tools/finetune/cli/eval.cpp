@@ -6,29 +6,31 @@
 #include "cli/report.hpp"
 #include "train/batches.hpp"
 #include "train/memory.hpp"
+#include "train/model_folder.hpp"
 #include "train/stopwatch.hpp"
 
 namespace finetune::cli {
 
 ExitStatus execute(const EvalCommand& command) {
   const ModelText text{command.model};
-  const Backends backends = command.backend.open(text.config);
+  const Backends backends = command.backend.with_default_share().open(text.config);
   const Dataset data = command.data.read_for(text, command.data.path);
   const Index context = command.data.context_of(data);
   check_batch(command.batch, context, text.config);
-  const Layout layout = frozen_layout(text, backends);
-  check_memory(Parameters::count(layout).bytes() +
-                   Model::activation_bytes(layout, command.batch * context, Keeps::nothing),
-               "evaluation", "lower --batch or --context");
   if (data.tokens.size() < 2) {
     fail(ErrorCode::invalid_argument, "{} is too short: it has {} tokens, but a loss needs 2",
          command.data.path.string(), data.tokens.size());
   }
   const Sequences sequences = Sequences::first_of(data, context, command.max_tokens);
   const Index targets = sequences.scored_count();
+  const Layout layout = frozen_layout(command.model, backends);
+  check_memory(Parameters::count(layout).bytes() +
+                   Model::activation_bytes(layout, sequences.largest_pass(command.batch), Keeps::nothing),
+               "evaluation", "lower --batch or --context");
 
   const FrozenModel frozen(text, command.adapter, backends);
   Model model(frozen.weights, backends, frozen.adapter_or_null(), Keeps::nothing);
+  model.keep_weights();
   const double loss = [&] {
     ProgressLine progress;
     const Stopwatch watch;

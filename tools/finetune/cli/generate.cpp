@@ -15,7 +15,7 @@ ExitStatus execute(const GenerateCommand& command) {
   if (const double top_p = command.sampling.top_p; !(top_p > 0 && top_p <= 1))
     fail(ErrorCode::invalid_argument, "--top-p is {}, but must be above 0 and at most 1", top_p);
   const ModelText text{command.model};
-  const Backends backends = command.backend.open(text.config);
+  const Backends backends = command.backend.with_default_share().open(text.config);
   std::vector<Message> messages{{Speaker::user, command.prompt}};
   if (command.system) messages.insert(messages.begin(), {Speaker::system, *command.system});
   const std::vector<Token> prompt =

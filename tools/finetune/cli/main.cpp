@@ -82,20 +82,26 @@ void declare_lengths(const Group& group, DataFlags& data) {
 
 void declare(CLI::App& app, BackendFlags& backend) {
   declare(app, backend.context);
+  app.get_option("--npu-share")
+      ->description("The NPU's share of C's columns; by default auto on a real one, and otherwise 1");
   Group{app, "Backend"}.list("--layer-format", backend.layer_formats, "LAYER=FORMAT",
-                             "Layers that run on the CPU in another format, such as lm_head=bf16");
+                             "Layers that run on the CPU in another format, such as lm_head=bf16, which is "
+                             "GPT-2's default under bfp16");
 }
 
-void declare(const Group& training, Settings& settings) {
+void declare(const Group& training, Settings& settings, Pace& pace) {
   training.value("--batch", settings.batch, "N", "Sequences in a pass");
   training.value("--accumulate", settings.accumulate, "N", "Passes in a step");
-  training.value("--lr", settings.learning_rate, "X", "AdamW's peak learning rate");
+  training.value("--lr", pace.learning_rate, "X",
+                 "AdamW's peak learning rate; by default 1e-4, or 5e-4 with LoRA");
   training.value("--weight-decay", settings.weight_decay, "X", "On every parameter");
-  training.value("--warmup", settings.warmup_steps, "N", "Steps in which the rate climbs to its peak");
+  training.value("--warmup", pace.warmup_steps, "N",
+                 "Steps in which the rate climbs to its peak; by default 0, or 3 with LoRA");
   training.choice("--decay", settings.decay,
                   {{"none", Decay::none}, {"linear", Decay::linear}, {"cosine", Decay::cosine}},
                   "How the rate falls after the warm-up; by default it does not");
-  training.value("--clip", settings.clip, "X", "The largest norm of the gradient; by default any");
+  training.value("--clip", pace.clip, "X",
+                 "The largest norm of the gradient; by default inf, or 1 with LoRA");
   training.value("--seed", settings.seed, "N", "For the order of the data, and the samples");
   training.flag("!--no-shuffle", settings.shuffle, "Take the sequences in the file's order");
   training.flag("--repeat-batch", settings.repeat_batch, "Train on the data's first batch at every step");
@@ -135,14 +141,14 @@ void declare(CLI::App& app, TrainCommand& command) {
   CLI::Option* const resume = files.flag("--resume", command.resume, "Go on from the checkpoint in --out");
   files
       .flag("--overwrite", command.overwrite,
-            "Replace the run in --out at once, and rename others' files that are in the way")
+            "Replace the run in --out and the log, and rename others' files that are in the way")
       ->excludes(resume);
   const Group training{app, "Training"};
   CLI::Option* const steps = training.value("--steps", command.steps, "N", "Updates of the weights");
   training.value("--epochs", command.epochs, "X", "Passes over the data, instead of --steps")
       ->excludes(steps);
   declare_lengths(training, command.data);
-  declare(training, command.settings);
+  declare(training, command.settings, command.pace);
   declare_lora({app, "LoRA"}, command);
   declare_validation({app, "Validation"}, command);
   const Group samples{app, "Samples"};
@@ -201,6 +207,7 @@ void declare(CLI::App& app, TokenizeCommand& command) {
   const Group files{app, "Files"};
   declare(files, command.data);
   files.required("-o,--output", command.output, "FILE", "An llm.c token file, best named *.bin");
+  files.flag("--overwrite", command.overwrite, "Replace the output if it exists");
 }
 
 template <class Command>

@@ -13,18 +13,14 @@ namespace finetune::cli {
 ExitStatus execute(const MergeCommand& command) {
   const Config config = read_config(command.model);
   const Parameters adapter = load_adapter(command.adapter, config);
-  const OutputFolder out(command.out, command.model, config, adapter_files(command.adapter), command.type);
+  const OutputFolder out(command.out, command.model, config, adapter_files(command.adapter), note,
+                         command.type);
   if (!command.overwrite) {
     out.check_no_foreign_files();
-    if (out.holds_own_model()) {
-      fail(ErrorCode::invalid_argument, "{} already holds a model: choose another --out, or add --overwrite",
-           command.out.string());
-    }
+    out.check_no_result();
   }
   Parameters weights = load_weights(command.model);
   const double bf16_error = merge_adapter(adapter, weights);
-  for (const std::filesystem::path& path : out.set_foreign_files_aside())
-    note(fmt::format("Kept a file that was in the way as {}", path.string()));
   out.save_model(weights, true);
   print_merge(command.out, command.type, bf16_error, command.json);
   return ExitStatus::done;

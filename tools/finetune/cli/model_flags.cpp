@@ -16,6 +16,13 @@ std::vector<Token> ModelText::end_tokens() const {
   return tokens;
 }
 
+BackendFlags BackendFlags::with_default_share() const {
+  BackendFlags flags = *this;
+  if (!context.npu_share && (backend_name() == "xrt" || backend_name() == "auto"))
+    flags.context.npu_share = "auto";
+  return flags;
+}
+
 Backends BackendFlags::open(const Config& config) const {
   Backends backends(xdna_gemm::cli::make_context(context));
   rows::use_target(backends.main.cpu_target());
@@ -33,20 +40,17 @@ Backends BackendFlags::open(const Config& config) const {
     const xdna_gemm::Format format = xdna_gemm::parse_format(choice.substr(equals + 1));
     backends.exceptions.emplace_back(pattern, cpu_context(backends.main, format, backends.main.threads()));
   }
+  if (spares_gpt2_head && config.is_gpt2() && backends.main.design().format == xdna_gemm::Format::bfp16 &&
+      &backends.of(head_name) == &backends.main) {
+    backends.exceptions.emplace_back(
+        head_name, cpu_context(backends.main, xdna_gemm::Format::bf16, backends.main.threads()));
+  }
   return backends;
-}
-
-Layout frozen_layout(const ModelText& model, const Backends& backends) {
-  const std::vector<std::string> layers = Parameters::block_linear_names(model.config);
-  const bool products_round = std::ranges::none_of(layers, [&](const std::string& layer) {
-    return backends.of(layer).design().format == xdna_gemm::Format::f32;
-  });
-  return {model.config, harmless_narrowing(model.folder, products_round)};
 }
 
 FrozenModel::FrozenModel(const ModelText& model, const std::optional<std::filesystem::path>& adapter_folder,
                          const Backends& backends)
     : adapter(adapter_folder ? std::optional(load_adapter(*adapter_folder, model.config)) : std::nullopt),
-      weights(load_weights(model.folder, frozen_layout(model, backends).narrow)) {}
+      weights(load_frozen_weights(model.folder, backends)) {}
 
 }  // namespace finetune::cli

@@ -28,13 +28,18 @@ struct ModelText {
 struct BackendFlags {
   xdna_gemm::ContextFlags context;
   std::vector<std::string> layer_formats;  // such as lm_head=bf16
+  bool spares_gpt2_head = true;            // from bfp16, in which it trains worse
+
+  std::string backend_name() const {
+    return context.backend.value_or(context.manifest.empty() ? "cpu" : "auto");
+  }
+
+  // A real NPU shares with the CPU, unless a share is named.
+  BackendFlags with_default_share() const;
 
   // The model's own kernels then use the same instruction set.
   Backends open(const Config& config) const;
 };
-
-// Weights that are not trained, with as much in bf16 as changes no result.
-Layout frozen_layout(const ModelText& model, const Backends& backends);
 
 struct FrozenModel {
   FrozenModel(const ModelText& model, const std::optional<std::filesystem::path>& adapter_folder,

@@ -90,7 +90,10 @@ void print_training(const TrainReport& report, const xdna_gemm::Context& context
     print(fmt::format("Validation loss: {:.4f}{}\n", *after,
                       before ? fmt::format(", from {:.4f}", *before) : ""));
   }
-  if (const auto step = report.best_step)
+  if (report.best_step == 0)
+    print(
+        "Nothing improved on the first validation loss, so step 0 is kept: try a lower --lr, or more data\n");
+  else if (const auto step = report.best_step)
     print(fmt::format("Kept step {}, whose validation loss is the least: {:.4f}\n", *step,
                       report.validation_losses.at(*step)));
   print(fmt::format("Saved {} in {:.1f} s\n", report.out.string(), report.saving_seconds));

@@ -35,6 +35,7 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   std::vector<Token> tokens;
   generate(decoder, plan_.model.tokenizer, prompt_, plan_.model.end_tokens(), sampling,
            [&](Token token) { tokens.push_back(token); });
+  plan_.backends.clear_caches();  // training has no use for generation's copies
   std::string text = (answers ? "" : command_.prompt) + plan_.model.tokenizer.decode(tokens);
   if (command_.json) return text;
   if (!unshown_question_.empty())

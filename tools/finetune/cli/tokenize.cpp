@@ -14,6 +14,7 @@ ExitStatus execute(const TokenizeCommand& command) {
     if (path.extension() == ".json" || path.extension() == ".safetensors") inputs.push_back(path);
   }
   xdna_gemm::cli::refuse_overwriting(command.output, inputs);
+  if (!command.overwrite) xdna_gemm::cli::refuse_existing(command.output);
   const Dataset data = command.data.read(tokenizer, ChatTemplate(command.model, tokenizer));
   if (data.has_examples()) {
     fail(ErrorCode::unsupported,

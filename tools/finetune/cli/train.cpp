@@ -13,7 +13,6 @@
 #include "train/output_folder.hpp"
 #include "train/step_log.hpp"
 #include "train/stopwatch.hpp"
-#include "xdna_gemm/file.hpp"
 
 namespace finetune::cli {
 namespace {
@@ -36,6 +35,7 @@ class Run {
       refuse_overwriting(*command.log, out_.files());
     }
     if (!command.overwrite) check_out();
+    if (command.log && !command.overwrite && !command.resume) xdna_gemm::cli::refuse_existing(*command.log);
   }
 
   ExitStatus execute() {
@@ -55,15 +55,11 @@ class Run {
   }
 
  private:
-  bool resumes() const { return command_.resume && fs::exists(out_.checkpoint()); }
+  bool resumes() const { return plan_.stored.has_value(); }
 
   void check_out() const {
-    if (resumes()) {
-      const Checkpoint readable(out_.checkpoint());  // so that damage is named as such
-    } else {
-      out_.check_no_unfinished_run();
-    }
     out_.check_no_foreign_files();
+    if (!command_.resume) out_.check_no_result();
     if (command_.resume && !resumes() && out_.holds_own_model()) {
       fail(ErrorCode::invalid_argument,
            "cannot resume: {0} holds a model but no checkpoint, which a short run keeps only with "
@@ -89,7 +85,7 @@ class Run {
     }
     Parameters adapter = command_.adapter ? load_adapter(*command_.adapter, plan_.model.config)
                                           : new_adapter(plan_.trained, settings_.seed);
-    frozen_ = load_weights(command_.model, frozen_layout(plan_.model, plan_.backends).narrow);
+    if (!frozen_) frozen_ = load_frozen_weights(command_.model, plan_.backends);
     identity_ = plan_.identify(*frozen_, &adapter);
     return adapter;
   }
@@ -102,6 +98,11 @@ class Run {
     }
     load_initial_weights();  // for their fingerprint
     TrainingState state = checkpoint.load(plan_.trained, identity_);
+    // A checkpoint may hold the best of steps that are all worse than the start.
+    if (settings_.keep_best && state.best_step() == 0) {
+      state.best_weights.reset();
+      state.best_weights = load_initial_weights();
+    }
     context_.keep_share_choices(checkpoint.share_choices());
     saved_steps_ = state.steps_done();
     note(fmt::format("Resuming after step {}", state.steps_done()));
@@ -205,13 +206,12 @@ class Run {
 
   void timed_save(const std::function<void()>& save) {
     since_saved_ = {};
-    for (const fs::path& path : out_.set_foreign_files_aside())
-      note(fmt::format("Kept a file that was in the way as {}", path.string()));
     save();
     report_.saving_seconds += std::exchange(since_saved_, {}).seconds();
   }
 
   void save_state(const TrainingState& state) {
+    out_.make_way_for_checkpoint();
     save_checkpoint(out_.checkpoint(), state, identity_, settings_.steps, context_.share_choices());
     saved_steps_ = state.steps_done();
   }
@@ -219,8 +219,8 @@ class Run {
   void save_model(const TrainingState& state) const {
     const bool finished = state.steps_done() == settings_.steps;
     if (keeps_old_model_ && !finished) return;
-    out_.save_model(state.best_weights ? *state.best_weights : state.weights, finished);
-    xdna_gemm::write_file(out_.loss_curve(), loss_curve_svg(state.history, state.validation_losses));
+    out_.save_model(state.best_weights ? *state.best_weights : state.weights, finished,
+                    loss_curve_svg(state.history, state.validation_losses));
   }
 
   std::optional<double> validate(Trainer& trainer) const {
@@ -245,7 +245,7 @@ class Run {
   const Settings& settings_ = plan_.settings;
   const xdna_gemm::Context& context_ = plan_.backends.main;
   Samples samples_{command_, plan_};
-  const OutputFolder out_{command_.out, command_.model, plan_.trained, plan_.inputs()};
+  const OutputFolder out_{command_.out, command_.model, plan_.trained, plan_.inputs(), note};
   const bool keeps_old_model_ =
       !command_.overwrite && out_.holds_finished_model();  // until this run finishes
 

@@ -1,14 +1,31 @@
 #include "cli/train_plan.hpp"
 
-#include <fmt/ranges.h>
-
+#include <algorithm>
 #include <cmath>
 
 #include "common/outputs.hpp"
 #include "train/adapter.hpp"
 #include "train/memory.hpp"
+#include "train/model_folder.hpp"
 
 namespace finetune::cli {
+
+std::optional<StoredOptions> TrainPlan::read_stored_options() const {
+  const std::filesystem::path file = command_.out / checkpoint_name;
+  if (!command_.resume || !std::filesystem::exists(file)) return std::nullopt;
+  return Checkpoint(file).options();
+}
+
+// A checkpoint's options stand in for the defaults.
+BackendFlags TrainPlan::backend_flags() const {
+  if (!stored) return command_.backend.with_default_share();
+  BackendFlags flags = command_.backend;
+  flags.spares_gpt2_head = false;
+  if (std::ranges::mismatch(flags.layer_formats, stored->layer_formats).in1 == flags.layer_formats.end())
+    flags.layer_formats = stored->layer_formats;
+  if (!flags.context.npu_share && flags.backend_name() != "cpu") flags.context.npu_share = stored->npu_share;
+  return flags;
+}
 
 Layout TrainPlan::trained_layout() const {
   if (command_.adapter) return {model.config, read_lora(*command_.adapter, model.config)};
@@ -25,6 +42,8 @@ Settings TrainPlan::checked_settings() const {
   if (const double epochs = command_.epochs.value_or(1); !(epochs > 0 && epochs <= 1e6))
     fail(ErrorCode::invalid_argument, "--epochs is {}, but must be above 0 and at most a million", epochs);
   Settings checked = command_.settings;
+  (stored ? stored->pace : trained.lora ? lora_pace : Pace{}).apply_to(checked);
+  command_.pace.apply_to(checked);
   checked.steps = command_.steps.value_or(1);
   checked.context = command_.data.context.value_or(1);
   if (command_.validation_data) checked.validation_tokens = 0;
@@ -38,18 +57,17 @@ std::optional<Dataset> TrainPlan::read_validation_data() const {
 }
 
 // A sample needs packed weights, but not while the optimiser's state is in memory.
-double TrainPlan::checked_memory_bytes() const {
+double TrainPlan::checked_memory_bytes() {
   constexpr double program_bytes = 100e6;  // with the tokenizer and the GEMMs' workspaces
-  const Index context = std::max(command_.data.context_of(data),
-                                 command_.data.context_of(validation_data ? *validation_data : data));
-  check_batch(settings.batch, context, model.config);
   const Parameters::Count whole = Parameters::count(model.config);
   const double bf16_copy = sizeof(Bf16) * static_cast<double>(whole.total());
   const xdna_gemm::Backend backend = backends.main.backend();
   const double npu_copies =
       backend == xdna_gemm::Backend::xrt || backend == xdna_gemm::Backend::sim ? 2 * bf16_copy : 0;
-  const double training = Trainer::memory_bytes(trained, settings, settings.batch * context) + npu_copies;
-  const double frozen = trained.lora ? Parameters::count(frozen_layout(model, backends)).bytes() : 0;
+  const double training =
+      npu_copies + Trainer::memory_bytes(trained, settings, batches.largest_pass(settings.steps),
+                                         validation.largest_pass(settings.batch));
+  const double frozen = trained.lora ? Parameters::count(frozen_layout(model.folder, backends)).bytes() : 0;
   const double bytes = program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
                        std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
   check_memory(
@@ -61,6 +79,7 @@ double TrainPlan::checked_memory_bytes() const {
 
 Batches TrainPlan::cut_batches() {
   settings.context = command_.data.context_of(data);
+  check_batch(settings.batch, settings.context, model.config);
   Batches cut(data, settings, command_.data.path.string());
   if (command_.epochs) {
     const double sequences =
@@ -75,6 +94,7 @@ Batches TrainPlan::cut_batches() {
 }
 
 Sequences TrainPlan::choose_validation() const {
+  if (validation_data) check_batch(settings.batch, command_.data.context_of(*validation_data), model.config);
   const Sequences chosen =
       validation_data ? Sequences::first_of(*validation_data, command_.data.context_of(*validation_data),
                                             command_.settings.validation_tokens)
@@ -98,9 +118,8 @@ std::vector<std::filesystem::path> TrainPlan::inputs() const {
 }
 
 RunIdentity TrainPlan::identify(const Parameters& weights, const Parameters* adapter) const {
-  return identify_run({weights, data, validation_data ? &*validation_data : nullptr, adapter,
-                       fmt::to_string(fmt::join(command_.backend.layer_formats, ","))},
-                      settings, backends.main.design());
+  return identify_run({weights, data, validation_data ? &*validation_data : nullptr, adapter}, settings,
+                      backends);
 }
 
 std::string TrainPlan::describe() const {

@@ -19,10 +19,12 @@ class TrainPlan {
   std::string describe() const;
 
  private:
+  std::optional<StoredOptions> read_stored_options() const;
+  BackendFlags backend_flags() const;
   Layout trained_layout() const;
   std::optional<Dataset> read_validation_data() const;
   Settings checked_settings() const;
-  double checked_memory_bytes() const;
+  double checked_memory_bytes();
   Batches cut_batches();
   Sequences choose_validation() const;
 
@@ -31,14 +33,15 @@ class TrainPlan {
  public:
   // In the order of their making: cheap checks come first.
   const ModelText model{command_.model};
-  const Backends backends = command_.backend.open(model.config);
+  const std::optional<StoredOptions> stored = read_stored_options();  // if the run resumes
+  const Backends backends = backend_flags().open(model.config);
   const Layout trained = trained_layout();
   Settings settings = checked_settings();
   const Dataset data = command_.data.read_for(model, command_.data.path);
   const std::optional<Dataset> validation_data = read_validation_data();
-  const double memory_bytes = checked_memory_bytes();
   Batches batches = cut_batches();  // it completes the settings
   const Sequences validation = choose_validation();
+  const double memory_bytes = checked_memory_bytes();
 };
 
 }  // namespace finetune::cli

@@ -12,6 +12,14 @@ namespace finetune {
 // As a target: the position adds nothing to the loss.
 inline constexpr Token unscored = -1;
 
+struct PassSize {
+  Index tokens = 0;
+  Index scored = 0;
+
+  PassSize operator+(PassSize other) const { return {tokens + other.tokens, scored + other.scored}; }
+  void grow_to(PassSize other) { *this = {std::max(tokens, other.tokens), std::max(scored, other.scored)}; }
+};
+
 // Sequences end to end, with no padding. None sees another.
 struct Batch {
   std::vector<Token> inputs;

@@ -8,8 +8,9 @@ namespace finetune {
 namespace {
 
 void add_row(const Weight& table, Index row, std::span<float> sums) {
-  if (!table.is_narrow()) return rows::add(row_of(table.wide, row), sums);
-  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += to_float(row_of(table.narrow, row)[i]);
+  if (!table.is_packed()) return rows::add(row_of(table.wide, row), sums);
+  const Bf16* const values = table.packed_values() + row * table.wide.cols;
+  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += to_float(values[i]);
 }
 
 }  // namespace

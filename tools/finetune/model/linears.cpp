@@ -9,22 +9,23 @@ namespace finetune {
 
 Linears::Linears(const Parameters& weights, const Parameters* adapter, const Backends& backends,
                  Profile& profile)
-    : weights_(weights),
-      adapter_(adapter),
+    : adapter_(adapter),
       adapter_scale_(adapter != nullptr ? adapter->layout().lora.value_or(Lora{}).scale() : 0),
       f32_(cpu_context(backends.main, xdna_gemm::Format::f32, backends.main.threads())),
       profile_(profile) {
-  for (const Linear& layer : weights.linears) states_.push_back({backends.of(layer.name)});
+  for (const Linear& layer : weights.linears) states_.push_back({backends.of(layer.name), layer.weight});
 }
 
 void Linears::pack_weights() {
-  for (const Linear& layer : weights_.linears)
-    states_[layer.id].packed = states_[layer.id].context.pack(layer.weight.view().transposed());
+  for (State& state : states_) {
+    if (!state.weight.is_packed()) state.weight.packed = state.context.pack(state.weight.wide);
+  }
 }
 
 void Linears::keep_weights() {
-  for (const Linear& layer : weights_.linears)
-    states_[layer.id].kept = states_[layer.id].context.keep(layer.weight.view());
+  for (State& state : states_) {
+    if (!state.weight.is_packed()) state.kept = state.context.keep(state.weight.wide);
+  }
 }
 
 const Linear* Linears::adapter_of(const Linear& layer) const {
@@ -45,10 +46,8 @@ void Linears::forward(MatrixView<const float> x, const Linear& layer, MatrixView
     });
   }
   epilogue.bias = layer.bias;
-  profile_.time(Phase::gemm_forward, [&] {
-    if (state.packed.rows() > 0) return state.context.gemm(x, state.packed, y, epilogue);
-    state.context.gemm(x, layer.weight.view().transposed(), y, epilogue);
-  });
+  profile_.time(Phase::gemm_forward,
+                [&] { state.context.gemm(x, state.weight.view().transposed(), y, epilogue); });
 }
 
 void Linears::begin_backward(Parameters& gradients, bool accumulate, InFlight& in_flight) {
@@ -62,7 +61,7 @@ void Linears::backward(MatrixView<const float> x, const Linear& layer, MatrixVie
   State& state = states_[layer.id];
   const float gradient_beta = std::exchange(state.gradient_beta, 1.0F);
   if (adapter_ == nullptr) add_weight_gradients(x, layer, dy, gradient_beta);
-  profile_.time(Phase::gemm_dx, [&] { state.context.gemm(dy, layer.weight.view(), dx, {.beta = beta}); });
+  profile_.time(Phase::gemm_dx, [&] { state.context.gemm(dy, state.weight.view(), dx, {.beta = beta}); });
   if (const Linear* const adapter = adapter_of(layer))
     profile_.time(Phase::adapters, [&] { adapter_backward(x, *adapter, dy, dx, gradient_beta); });
 }

@@ -16,6 +16,8 @@ class Linears {
   // `adapter` may be null. With one, the weights are frozen.
   Linears(const Parameters& weights, const Parameters* adapter, const Backends& backends, Profile& profile);
 
+  // These two concern the weights that are not yet packed.
+  //
   // For passes of a few rows. The weights may not change afterwards.
   void pack_weights();
 
@@ -40,7 +42,7 @@ class Linears {
  private:
   struct State {
     xdna_gemm::Context context;
-    xdna_gemm::PackedMatrix packed;
+    Weight weight;
     xdna_gemm::KeptMatrix kept;
     Activation low;           // x A^T, scaled
     float gradient_beta = 0;  // 1 once there is something to add to
@@ -52,7 +54,6 @@ class Linears {
   void adapter_backward(MatrixView<const float> x, const Linear& adapter, MatrixView<const float> dy,
                         MatrixView<float> dx, float gradient_beta);
 
-  const Parameters& weights_;
   const Parameters* adapter_;
   float adapter_scale_;
   xdna_gemm::Context f32_;

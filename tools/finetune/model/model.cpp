@@ -9,12 +9,13 @@
 namespace finetune {
 namespace {
 
-// The logits exist for this many of the scored rows at a time, which is enough to repay converting the head.
-// GPT-2's full tuning takes them all at once, since its manifests list that shape.
+constexpr Index max_slice_rows = 256;
+
+// The logits exist for at most that many of the scored rows at a time, which is enough to repay converting
+// the head. GPT-2's full tuning takes them all at once, since its manifests list that shape.
 Index slice_rows(const Config& config, bool has_adapter, Index scored) {
-  constexpr Index most_rows = 256;
   if (config.is_gpt2() && !has_adapter) return scored;
-  return xdna_gemm::ceil_div(scored, xdna_gemm::ceil_div(scored, most_rows));
+  return xdna_gemm::ceil_div(scored, xdna_gemm::ceil_div(scored, max_slice_rows));
 }
 
 void set_to_zero(MatrixView<float> dense) { std::fill_n(dense.data, dense.rows * dense.cols, 0.0F); }
@@ -27,7 +28,7 @@ void copy_rows(MatrixView<const float> from, MatrixView<float> to) {
 // them.
 void zero_summed_gradients(Parameters& gradients) {
   for (const NamedTensor& tensor : gradients.tensors()) {
-    if (tensor.is_vector) set_to_zero(tensor.values.wide);
+    if (tensor.is_vector) set_to_zero(tensor.values);
   }
   set_to_zero(gradients.position_embedding.wide);
   if (!gradients.config().ties_head) set_to_zero(gradients.token_embedding.wide);
@@ -37,22 +38,24 @@ void zero_summed_gradients(Parameters& gradients) {
 
 Model::Model(const Parameters& weights, const Backends& backends, const Parameters* adapter,
              Keeps for_backward)
-    : pass_(weights, adapter, backends),
+    : pass_(weights, adapter, backends.without_cpu_copies()),
       has_adapter_(adapter != nullptr),
       keeps_(for_backward),
       layers_(weights.blocks.size()) {}
 
-double Model::activation_bytes(const Layout& trained, Index tokens, Keeps keeps) {
+double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps) {
   const Config& config = trained.config;
   const Index block = 2 * config.channels + config.query_channels() + 2 * config.mlp_channels +
                       (config.normalises_heads() ? 2 : 1) * config.qkv_channels();
   const Index kept = keeps == Keeps::everything ? block : keeps == Keeps::block_inputs ? config.channels : 0;
   const Index low = trained.lora ? 7 * trained.lora->rank : 0;
   const Index working = (keeps == Keeps::nothing ? 1 : 2) * block + 5 * config.channels + config.mlp_channels;
-  const auto logits = static_cast<double>(slice_rows(config, trained.lora.has_value(), tokens));
+  const auto logits = static_cast<double>(
+      std::max(slice_rows(config, trained.lora.has_value(), std::max<Index>(size.scored, 1)),
+               std::min(size.scored, max_slice_rows)));
   return sizeof(float) *
-         (static_cast<double>(tokens) * static_cast<double>(config.layers * (kept + low) + working) +
-          logits * static_cast<double>(config.padded_vocabulary()));
+         (static_cast<double>(size.tokens) * static_cast<double>(config.layers * (kept + low) + working) +
+          logits * static_cast<double>(config.padded_vocabulary() + 2 * config.channels));
 }
 
 MatrixView<const float> Model::logits(const Batch& batch) {

@@ -22,8 +22,8 @@ class Model {
   Model(const Parameters& weights, const Backends& backends, const Parameters* adapter = nullptr,
         Keeps for_backward = Keeps::everything);
 
-  // About how much memory the passes need for a batch of so many tokens.
-  static double activation_bytes(const Layout& trained, Index tokens, Keeps keeps);
+  // About how much memory the passes need for batches up to this size.
+  static double activation_bytes(const Layout& trained, PassSize size, Keeps keeps);
 
   // As Linears::keep_weights().
   void keep_weights() { pass_.linears.keep_weights(); }

@@ -7,12 +7,13 @@ namespace finetune {
 // Cuts a model's tensors off the front of the arrays, and lists them. Without arrays it only counts.
 class Parameters::Carver {
  public:
-  explicit Carver(Parameters& whole) : whole_(whole), layout_(whole.layout_), config_(layout_.config) {}
+  Carver(Parameters& whole, Packer pack)
+      : whole_(whole), pack_(std::move(pack)), layout_(whole.layout_), config_(layout_.config) {}
 
   void carve() {
-    whole_.token_embedding = table(config_.is_gpt2() ? "wte" : "model.embed_tokens", config_.vocabulary,
-                                   config_.padded_vocabulary());
-    if (config_.is_gpt2()) whole_.position_embedding = table("wpe", config_.positions, config_.positions);
+    whole_.token_embedding = table(embedding_name(config_), config_.vocabulary, config_.padded_vocabulary());
+    if (config_.is_gpt2())
+      whole_.position_embedding = table("wpe.weight", config_.positions, config_.positions);
     for (Index layer = 0; layer < config_.layers; ++layer) {
       whole_.blocks.push_back(config_.is_gpt2() ? gpt2_block(fmt::format("h.{}.", layer))
                                                 : llama_block(fmt::format("model.layers.{}.", layer)));
@@ -20,8 +21,8 @@ class Parameters::Carver {
     whole_.final_norm = norm(config_.is_gpt2() ? "ln_f" : "model.norm", config_.channels);
     const Weight output = config_.ties_head
                               ? whole_.token_embedding
-                              : table("lm_head", config_.vocabulary, config_.padded_vocabulary());
-    whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), "lm_head", output});
+                              : table("lm_head.weight", config_.vocabulary, config_.padded_vocabulary());
+    whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), head_name, output});
   }
 
  private:
@@ -56,29 +57,35 @@ class Parameters::Carver {
             .mlp_projection = linear(prefix + "mlp.down_proj", wide, c, config_.has_mlp_bias)};
   }
 
-  template <class T>
-  static MatrixView<T> take(const xdna_gemm::Buffer& array, Index& used, Index rows, Index cols) {
-    const Index start = std::exchange(used, used + rows * cols);
-    return xdna_gemm::row_major(array.bytes() > 0 ? array.data<T>() + start : nullptr, rows, cols);
+  MatrixView<float> take(Index rows, Index cols) {
+    const Index start = std::exchange(whole_.count_.wide, whole_.count_.wide + rows * cols);
+    float* const data = whole_.wide_.bytes() > 0 ? whole_.wide_.data<float>() + start : nullptr;
+    return whole_.matrices_.emplace_back(xdna_gemm::row_major(data, rows, cols));
   }
 
-  Weight take(Index rows, Index cols, bool narrow = false) {
-    if (narrow) return {.narrow = take<Bf16>(whole_.narrow_, whole_.count_.narrow, rows, cols)};
-    return {whole_.matrices_.emplace_back(take<float>(whole_.wide_, whole_.count_.wide, rows, cols))};
+  Weight weight(Index rows, Index cols, bool packs) {
+    if (!packs) return {take(rows, cols)};
+    whole_.count_.packed += rows * cols;
+    return {xdna_gemm::row_major<float>(nullptr, rows, cols)};
+  }
+
+  // `stored` is how a file has the weight.
+  void list(Weight& weight, const NamedTensor& stored, std::string_view layer, bool packs) {
+    if (!packs) return whole_.tensors_.push_back(stored);
+    if (pack_) weight.packed = pack_(stored, layer, weight.wide.rows);
   }
 
   Weight table(const std::string& name, Index rows, Index padded_rows) {
     if (layout_.lora) return {};
-    const Weight padded = take(padded_rows, config_.channels, layout_.narrow == Narrow::all);
-    Weight stored = padded;
-    stored.wide.rows = stored.narrow.rows = rows;
-    whole_.tensors_.push_back({name + ".weight", stored});
+    Weight padded = weight(padded_rows, config_.channels, layout_.packing.tables);
+    list(padded, {name, xdna_gemm::row_major(padded.wide.data, rows, config_.channels)}, head_name,
+         layout_.packing.tables);
     return padded;
   }
 
   std::span<float> vector(const std::string& name, Index size) {
     if (layout_.lora) return {};
-    float* const data = whole_.tensors_.emplace_back(NamedTensor{name, take(1, size), true}).values.wide.data;
+    float* const data = whole_.tensors_.emplace_back(NamedTensor{name, take(1, size), true}).values.data;
     return {data, static_cast<std::size_t>(data != nullptr ? size : 0)};
   }
 
@@ -91,14 +98,15 @@ class Parameters::Carver {
   Linear linear(const std::string& name, Index in, Index out, bool has_bias) {
     Linear layer{whole_.linears.size(), config_.is_gpt2() ? "transformer." + name : name};
     if (!layout_.lora) {
-      layer.weight = take(out, in, layout_.narrow != Narrow::none);
-      const Weight turned{layer.weight.wide.transposed(), layer.weight.narrow.transposed()};
-      whole_.tensors_.push_back({name + ".weight", config_.is_gpt2() ? turned : layer.weight});
+      layer.weight = weight(out, in, layout_.packing.blocks);
+      const MatrixView<float> wide = layer.weight.wide;
+      list(layer.weight, {name + ".weight", config_.is_gpt2() ? wide.transposed() : wide}, layer.name,
+           layout_.packing.blocks);
       if (has_bias) layer.bias = vector(name + ".bias", out);
     } else if (layout_.lora->adapts(layer.name)) {
       const auto matrix = [&](char letter, Index rows, Index cols) {
         const std::string stored_name = fmt::format("base_model.model.{}.lora_{}.weight", layer.name, letter);
-        return whole_.tensors_.emplace_back(NamedTensor{stored_name, take(rows, cols)}).values.wide;
+        return whole_.tensors_.emplace_back(NamedTensor{stored_name, take(rows, cols)}).values;
       };
       layer.lora_a = matrix('A', layout_.lora->rank, in);
       layer.lora_b = matrix('B', out, layout_.lora->rank);
@@ -107,25 +115,29 @@ class Parameters::Carver {
   }
 
   Parameters& whole_;
+  Packer pack_;
   const Layout& layout_;
   const Config& config_;
 };
 
 Parameters::Parameters(Layout layout, Unallocated /*only to count*/) : layout_(std::move(layout)) {
-  Carver(*this).carve();
+  Carver(*this, {}).carve();
 }
 
-Parameters::Parameters(const Layout& layout) : layout_(layout) {
-  const auto [wide, narrow] = count(layout);
+Parameters::Parameters(const Layout& layout, const Packer& pack) : layout_(layout) {
+  const Index wide = count(layout).wide;
   std::fill_n(wide_.reserve<float>(wide), wide, 0.0F);
-  std::fill_n(narrow_.reserve<Bf16>(narrow), narrow, Bf16{});
-  Carver(*this).carve();
+  Carver(*this, pack).carve();
 }
 
-Parameters::Count Parameters::count(const Layout& layout) { return Parameters(layout, {}).count_; }
+Parameters::Count Parameters::count(const Layout& layout) { return Parameters(layout, Unallocated{}).count_; }
+
+std::string Parameters::embedding_name(const Config& config) {
+  return config.is_gpt2() ? "wte.weight" : "model.embed_tokens.weight";
+}
 
 std::vector<std::string> Parameters::linear_names(const Config& config) {
-  const Parameters unallocated(config, {});
+  const Parameters unallocated(config, Unallocated{});
   std::vector<std::string> names(unallocated.linears.size());
   std::ranges::transform(unallocated.linears, names.begin(), &Linear::name);
   return names;

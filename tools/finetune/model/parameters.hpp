@@ -2,6 +2,7 @@
 // moments.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,17 +11,21 @@
 #include "model/config.hpp"
 #include "model/lora.hpp"
 #include "support/buffer.hpp"
+#include "xdna_gemm/context.hpp"
 
 namespace finetune {
 
-// Held in f32 or, if it is frozen, perhaps in bf16. The other view has no data.
+// Held in f32 or, if it is frozen, perhaps by a context alone. `wide` then has its sizes but no data.
 struct Weight {
   MatrixView<float> wide;
-  MatrixView<Bf16> narrow;
+  xdna_gemm::PackedMatrix packed;
 
-  bool is_narrow() const { return narrow.data != nullptr; }
-  InputView view() const { return is_narrow() ? InputView(narrow) : InputView(wide); }
+  bool is_packed() const { return packed.rows() > 0; }
+  const Bf16* packed_values() const { return static_cast<const Bf16*>(packed.view().data()); }  // by rows
+  InputView view() const { return is_packed() ? packed.view() : InputView(wide); }
 };
+
+inline constexpr const char* head_name = "lm_head";
 
 struct Linear {
   std::size_t id = 0;     // its place in Parameters::linears
@@ -60,20 +65,22 @@ struct Block {
 // is a transposed one.
 struct NamedTensor {
   std::string name;  // such as "h.0.attn.c_attn.weight": GPT-2's lack the "transformer." prefix
-  Weight values;
+  MatrixView<float> values;
   bool is_vector = false;  // one dimension in a file, and one row here
 };
 
-// Which matrices are held in bf16. Those of the blocks are read only by products, which may round them
-// anyway.
-enum class Narrow { none, blocks, all };
+// Which frozen matrices are packed, and so rounded to bf16.
+struct Packing {
+  bool blocks = false;
+  bool tables = false;  // the embeddings and the head
+};
 
 struct Layout {
-  Layout(const Config& model, Narrow in_bf16 = Narrow::none) : config(model), narrow(in_bf16) {}
+  Layout(const Config& model, Packing frozen = {}) : config(model), packing(frozen) {}
   Layout(const Config& model, Lora adapter) : config(model), lora(std::move(adapter)) {}
 
   Config config;
-  Narrow narrow = Narrow::none;
+  Packing packing;
   std::optional<Lora> lora;  // if set, only the adapter's matrices are held
 };
 
@@ -81,23 +88,28 @@ class Parameters {
  public:
   struct Count {
     Index wide = 0;
-    Index narrow = 0;
+    Index packed = 0;
 
-    Index total() const { return wide + narrow; }
-    double bytes() const { return 4.0 * static_cast<double>(wide) + 2.0 * static_cast<double>(narrow); }
+    Index total() const { return wide + packed; }
+    double bytes() const { return 4.0 * static_cast<double>(wide) + 2.0 * static_cast<double>(packed); }
   };
 
-  // All zeros.
-  explicit Parameters(const Layout& layout);
+  // Supplies `tensor`, which has no data, as the [out, in] matrix of `layer`, padded to so many rows.
+  using Packer =
+      std::function<xdna_gemm::PackedMatrix(const NamedTensor& tensor, std::string_view layer, Index rows)>;
+
+  // All zeros, but for the matrices that the layout packs, which `pack` supplies in turn.
+  explicit Parameters(const Layout& layout, const Packer& pack = {});
 
   // None of these allocates the values.
   static Count count(const Layout& layout);
+  static std::string embedding_name(const Config& config);
   static std::vector<std::string> linear_names(const Config& config);  // the head's is last
   static std::vector<std::string> block_linear_names(const Config& config);
 
   const Layout& layout() const { return layout_; }
   const Config& config() const { return layout_.config; }
-  const std::vector<NamedTensor>& tensors() const { return tensors_; }
+  const std::vector<NamedTensor>& tensors() const { return tensors_; }  // those in f32
 
   // As they lie in values(), end to end. A vector is one row.
   const std::vector<MatrixView<float>>& matrices() const { return matrices_; }
@@ -106,9 +118,6 @@ class Parameters {
   std::span<float> values() { return {wide_.data<float>(), static_cast<std::size_t>(count_.wide)}; }
   std::span<const float> values() const {
     return {wide_.data<float>(), static_cast<std::size_t>(count_.wide)};
-  }
-  std::span<const Bf16> narrow_values() const {
-    return {narrow_.data<Bf16>(), static_cast<std::size_t>(count_.narrow)};
   }
 
   Weight token_embedding;     // [padded vocabulary, channels]
@@ -121,6 +130,8 @@ class Parameters {
   std::vector<Linear> linears;
   std::vector<Norm> norms;
 
+  std::string packed_fingerprint;  // of the packed matrices as they were read, if there are any
+
  private:
   struct Unallocated {};
   class Carver;
@@ -130,7 +141,6 @@ class Parameters {
   Layout layout_;
   Count count_;
   xdna_gemm::Buffer wide_;
-  xdna_gemm::Buffer narrow_;
   std::vector<NamedTensor> tensors_;
   std::vector<MatrixView<float>> matrices_;
 };

@@ -112,7 +112,7 @@ std::string adapter_config_text(const Layout& layout, const fs::path& model_fold
   const Lora lora = layout.lora.value_or(Lora{});
   const json fields{{"peft_type", "LORA"},
                     {"task_type", "CAUSAL_LM"},
-                    {"base_model_name_or_path", fs::weakly_canonical(model_folder).string()},
+                    {"base_model_name_or_path", model_folder.string()},
                     {"r", lora.rank},
                     {"lora_alpha", lora.alpha},
                     {"lora_dropout", 0.0},

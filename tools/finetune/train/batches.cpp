@@ -11,6 +11,17 @@ namespace {
 // Four default batches: both validations together take about as long as two steps.
 constexpr Index max_default_validation_tokens = 1024;
 
+// Of `count` sequences that are taken `batch` at a time.
+PassSize largest_of(Index count, Index batch, const std::function<PassSize(Index)>& size_at) {
+  PassSize largest;
+  PassSize pass;
+  for (Index position = 0; position < count; ++position) {
+    pass = (position % batch == 0 ? PassSize{} : pass) + size_at(position);
+    largest.grow_to(pass);
+  }
+  return largest;
+}
+
 }  // namespace
 
 Sequences Sequences::first_of(const Dataset& data, Index context, std::optional<Index> targets) {
@@ -37,11 +48,18 @@ Stretch Sequences::tokens_of(Index sequence) const {
 Index Sequences::scored_count() const {
   if (size() == 0 || !data_->has_examples()) return part_.size();
   Index count = 0;
-  for (Index sequence = 0; sequence < size(); ++sequence) {
-    const auto [begin, end] = tokens_of(sequence);
-    count += std::count(data_->scored.begin() + begin + 1, data_->scored.begin() + end, true);
-  }
+  for (Index sequence = 0; sequence < size(); ++sequence) count += size_of(sequence).scored;
   return count;
+}
+
+PassSize Sequences::size_of(Index sequence) const {
+  const auto [begin, end] = tokens_of(sequence);
+  if (!data_->has_examples()) return {length(sequence), length(sequence)};
+  return {length(sequence), std::count(data_->scored.begin() + begin + 1, data_->scored.begin() + end, true)};
+}
+
+PassSize Sequences::largest_pass(Index batch) const {
+  return largest_of(size(), batch, [&](Index sequence) { return size_of(sequence); });
 }
 
 Example Sequences::example(Index sequence) const {
@@ -132,6 +150,15 @@ Index Batches::sequence_at(Index position) {
     }
   }
   return order_[position % sequences_per_epoch()];
+}
+
+PassSize Batches::largest_pass(Index steps) {
+  std::vector<PassSize> sizes(sequences_per_epoch());
+  for (Index sequence = 0; sequence < std::ssize(sizes); ++sequence)
+    sizes[sequence] = training_.size_of(sequence);
+  const Index seen =
+      std::min(steps * settings_.accumulate * settings_.batch, std::max<Index>(1'000'000, std::ssize(sizes)));
+  return largest_of(seen, settings_.batch, [&](Index position) { return sizes[sequence_at(position)]; });
 }
 
 Batch Batches::at(Index position, std::optional<Index> sequences) {

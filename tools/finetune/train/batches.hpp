@@ -26,6 +26,8 @@ class Sequences {
   Index size() const;
   Index length(Index sequence) const { return tokens_of(sequence).size() - 1; }
   Index scored_count() const;
+  PassSize size_of(Index sequence) const;
+  PassSize largest_pass(Index batch) const;  // of mean_loss()
   Example example(Index sequence) const;
   void add_to(Batch& batch, Index sequence) const;
 
@@ -49,6 +51,9 @@ class Batches {
   // The batch that follows `position` sequences of the run. It depends on nothing else, so that one number is
   // all that a checkpoint needs.
   Batch at(Index position, std::optional<Index> sequences = std::nullopt);
+
+  // Of a run of so many steps. Of a very long one it sees the first million sequences, or the first epoch.
+  PassSize largest_pass(Index steps);
 
   Index sequences_per_epoch() const { return std::ssize(order_); }
 

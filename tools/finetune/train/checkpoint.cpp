@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 #include "fingerprint.hpp"
+#include "support/number.hpp"
 #include "train/tensors.hpp"
 
 namespace finetune {
@@ -22,6 +24,9 @@ constexpr float not_validated = -1;
 constexpr const char* best_prefix = "best_weights.";
 constexpr const char* off = "off";                         // an option that a checkpoint does not list
 constexpr std::string_view share_prefix = "npu_columns ";  // and a shape
+
+// A resume may name another, as it may another backend.
+constexpr const char* share_key = "--npu-share";
 
 // Checkpoints of release 0.1 lack these, and resume without the check.
 constexpr const char* weights_key = "--model (its weights)";
@@ -52,9 +57,18 @@ std::string describe_model(const Config& config) {
 }
 
 std::string describe_values(const Parameters& parameters) {
-  const std::span<const Bf16> narrow = parameters.narrow_values();
-  return "the fingerprint " + fingerprint(std::as_bytes(parameters.values())) +
-         (narrow.empty() ? "" : fingerprint(std::as_bytes(narrow)));
+  return "the fingerprint " + fingerprint(std::as_bytes(parameters.values())) + parameters.packed_fingerprint;
+}
+
+std::string describe_layer_formats(const Backends& backends) {
+  std::string text;
+  for (const auto& [pattern, context] : backends.exceptions)
+    text += fmt::format("{}{}={}", text.empty() ? "" : ",", pattern, to_string(context.design().format));
+  return text.empty() ? off : text;
+}
+
+std::string describe_share(std::optional<double> share) {
+  return !share ? off : share == xdna_gemm::automatic_share ? "auto" : fmt::to_string(*share);
 }
 
 std::string describe_data(const Dataset& data) {
@@ -68,8 +82,9 @@ std::string describe_data(const Dataset& data) {
 
 }  // namespace
 
-RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const xdna_gemm::Design& design) {
+RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const Backends& backends) {
   using fmt::to_string;
+  const xdna_gemm::Design& design = backends.main.design();
   const std::optional<Lora> lora = inputs.adapter != nullptr ? inputs.adapter->layout().lora : std::nullopt;
   return {
       {"--lora-rank", lora ? to_string(lora->rank) : off},
@@ -83,7 +98,8 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {"--keep-best", settings.keep_best
                           ? fmt::format("on, validating every {}", settings.validate_every.value_or(0))
                           : off},
-      {"--layer-format", inputs.layer_formats.empty() ? off : inputs.layer_formats},
+      {"--layer-format", describe_layer_formats(backends)},
+      {share_key, describe_share(backends.main.npu_share())},
       {"--format", std::string(xdna_gemm::to_string(design.format))},
       {rounding_key, std::string(xdna_gemm::to_string(design.rounding))},
       {"--batch", to_string(settings.batch)},
@@ -144,14 +160,12 @@ Checkpoint::Checkpoint(const std::filesystem::path& file) : file_(file) {
 }
 
 void Checkpoint::check_identity(const RunIdentity& identity) const {
-  for (const auto& [option, value] : identity) {
-    const bool is_listed = file_.metadata().contains(option);
-    if (!is_listed && (option == weights_key || option == rounding_key)) continue;
-    const std::string old = is_listed ? field(option) : off;
-    if (old == value) continue;
+  for (const auto& [name, value] : identity) {
+    if (!file_.metadata().contains(name) && (name == weights_key || name == rounding_key)) continue;
+    if (name == share_key || option(name) == value) continue;
     fail(ErrorCode::invalid_argument,
          "cannot resume from {}: {} was {:.200}, and is now {:.200}; repeat the first command, with --resume",
-         file_.path().string(), option, old, value);
+         file_.path().string(), name, option(name), value);
   }
 }
 
@@ -192,6 +206,31 @@ std::vector<xdna_gemm::ShareChoice> Checkpoint::share_choices() const {
       choices.push_back({xdna_gemm::parse_shape(key.substr(share_prefix.size())), count(key)});
   }
   return choices;
+}
+
+StoredOptions Checkpoint::options() const {
+  const auto number = [&](const char* name) {
+    try {
+      return xdna_gemm::parse_number<double>(option(name));
+    } catch (const xdna_gemm::Error&) {
+      fail(ErrorCode::bad_file, "{} is damaged: its {} is '{:.40}', not a number", file_.path().string(),
+           name, option(name));
+    }
+  };
+  StoredOptions stored{
+      {number("--lr"), count("--warmup"), option("--clip") == off ? no_clip : number("--clip")}};
+  if (const std::string formats = option("--layer-format"); formats != off) {
+    for (const auto choice : std::views::split(formats, ','))
+      stored.layer_formats.emplace_back(choice.begin(), choice.end());
+  }
+  // Where the share is not listed, only `auto` leaves choices.
+  if (!share_choices().empty()) stored.npu_share = "auto";
+  if (option(share_key) != off) stored.npu_share = option(share_key);
+  return stored;
+}
+
+std::string Checkpoint::option(const std::string& name) const {
+  return file_.metadata().contains(name) ? field(name) : off;
 }
 
 std::string Checkpoint::field(const std::string& key) const {

@@ -10,6 +10,9 @@
 
 namespace finetune {
 
+// Not *.safetensors, since some loaders take every such file for a shard.
+inline constexpr const char* checkpoint_name = "training.checkpoint";
+
 // What must stay the same for a resumed run to match an unbroken one, by the option that sets it.
 using RunIdentity = xdna_gemm::TensorMetadata;
 
@@ -18,10 +21,16 @@ struct RunInputs {
   const Dataset& data;
   const Dataset* validation_data = nullptr;
   const Parameters* adapter = nullptr;  // before any step
-  std::string layer_formats;
 };
 
-RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const xdna_gemm::Design& design);
+// Those of a run's options whose defaults vary, between runs or between releases.
+struct StoredOptions {
+  Pace pace;
+  std::vector<std::string> layer_formats;
+  std::optional<std::string> npu_share;
+};
+
+RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const Backends& backends);
 
 void save_checkpoint(const std::filesystem::path& file, const TrainingState& state,
                      const RunIdentity& identity, Index planned_steps,
@@ -35,6 +44,7 @@ class Checkpoint {
   Index steps_done() const { return count("steps_done"); }
   Index planned_steps() const { return count("planned_steps"); }
   std::vector<xdna_gemm::ShareChoice> share_choices() const;
+  StoredOptions options() const;
 
   // Throws, naming the difference, if the checkpoint is another run's.
   TrainingState load(const Layout& trained, const RunIdentity& identity) const;
@@ -43,6 +53,7 @@ class Checkpoint {
   void check_identity(const RunIdentity& identity) const;
   std::vector<float> figures(const char* name, Index count) const;
   std::string field(const std::string& key) const;
+  std::string option(const std::string& name) const;
   Index count(const std::string& key) const;
 
   xdna_gemm::SafetensorsReader file_;

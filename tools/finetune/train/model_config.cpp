@@ -141,8 +141,8 @@ Config read_config(const fs::path& folder) {
   file.require("quantization_config", {nullptr});
   const Config config =
       architecture == Architecture::gpt2 ? gpt2_config(file) : llama_config(file, architecture);
-  check_memory(Parameters::count({config, Narrow::all}).bytes(), "the model in " + file.path().string(),
-               "use a smaller one");
+  check_memory(Parameters::count({config, Packing{.blocks = true, .tables = true}}).bytes(),
+               "the model in " + file.path().string(), "use a smaller one");
   return config;
 }
 
@@ -150,6 +150,7 @@ std::string saved_config_text(const fs::path& folder, std::string_view dtype) {
   const ConfigFile file(folder / config_name, max_config_bytes);
   json fields = file.fields();
   fields["architectures"] = json::array({class_names[static_cast<std::size_t>(architecture_of(file))]});
+  fields.erase("_name_or_path");  // where someone once kept the base model
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (fields.contains(key)) fields[key] = dtype;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fingerprint.hpp"
 #include "support/parse_json.hpp"
 #include "train/memory.hpp"
 #include "train/tensors.hpp"
@@ -31,17 +32,45 @@ void check_files_suffice(const std::vector<fs::path>& files, const Config& confi
 }
 
 void check_tied(const StoredTensors::Entry& head, const Parameters& weights) {
-  const NamedTensor& embedding = weights.tensors().front();
   Matrix<float> values(weights.config().vocabulary, weights.config().channels);
-  read_tensor(*head.file, head.tensor->name, {.values = {values}});
-  const Weight& held = embedding.values;
+  read_tensor(*head.file, head.tensor->name, {.values = values});
+  const Weight& held = weights.token_embedding;
   const std::span<const float> stored = values.values();
-  const auto widened = [](float value, Bf16 narrow) { return value == to_float(narrow); };
-  if (held.is_narrow() ? std::equal(stored.begin(), stored.end(), held.narrow.data, widened)
+  const auto rounds_to = [](float value, Bf16 packed) {
+    return to_float(xdna_gemm::to_bf16(value)) == to_float(packed);
+  };
+  if (held.is_packed() ? std::equal(stored.begin(), stored.end(), held.packed_values(), rounds_to)
                        : std::equal(stored.begin(), stored.end(), held.wide.data))
     return;
   fail(ErrorCode::bad_file, "{} has an lm_head.weight that differs from {}, but config.json ties them",
-       head.file->path().string(), embedding.name);
+       head.file->path().string(), Parameters::embedding_name(weights.config()));
+}
+
+bool rounds(const xdna_gemm::Context& context) { return context.design().format != xdna_gemm::Format::f32; }
+
+using PackLayer = std::function<xdna_gemm::PackedMatrix(std::string_view layer, InputView weight)>;
+
+Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& pack) {
+  const std::vector<fs::path> paths = weight_files(folder);
+  StoredTensors stored(paths);
+  check_files_suffice(paths, layout.config, folder);
+  check_memory(Parameters::count(layout).bytes(), "the model in " + folder.string(), "use a smaller one");
+
+  // A file may hold the tied embedding under either of its names, or both.
+  auto head = stored.unread.extract(layout.config.ties_head ? "lm_head.weight" : "");
+  if (head && stored.unread.try_emplace(Parameters::embedding_name(layout.config), head.mapped()).second)
+    head = {};
+
+  Fingerprint packed;
+  Parameters weights(layout, [&](const NamedTensor& tensor, std::string_view layer, Index rows) {
+    const Matrix<Bf16> values = read_rounded(stored.take(tensor.name, folder / config_name), tensor, rows);
+    packed.add(std::as_bytes(values.values()));
+    return pack(layer, values);
+  });
+  if (layout.packing.blocks) weights.packed_fingerprint = packed.text();
+  stored.read_all(weights, folder / config_name);
+  if (head) check_tied(head.mapped(), weights);
+  return weights;
 }
 
 }  // namespace
@@ -66,29 +95,28 @@ std::vector<fs::path> weight_files(const fs::path& folder) {
   return {shards.begin(), shards.end()};
 }
 
-Narrow harmless_narrowing(const fs::path& folder, bool products_round) {
+Parameters load_weights(const fs::path& folder) { return load(folder, read_config(folder), {}); }
+
+// The blocks' matrices are read only by products, which may round them anyway. An embedding is looked up.
+Layout frozen_layout(const fs::path& folder, const Backends& backends) {
+  const Config config = read_config(folder);
+  const bool products_round =
+      std::ranges::all_of(Parameters::block_linear_names(config),
+                          [&](const std::string& layer) { return rounds(backends.of(layer)); });
   const StoredTensors stored(weight_files(folder));
   const bool is_bf16 = std::ranges::all_of(stored.unread, [](const auto& entry) {
     return entry.second.tensor->shape.size() != 2 || entry.second.tensor->dtype == "BF16";
   });
-  return is_bf16 ? Narrow::all : products_round ? Narrow::blocks : Narrow::none;
+  return {config, Packing{.blocks = is_bf16 || products_round, .tables = is_bf16}};
 }
 
-Parameters load_weights(const fs::path& folder, Narrow narrow) {
-  const Config config = read_config(folder);
-  const std::vector<fs::path> paths = weight_files(folder);
-  StoredTensors stored(paths);
-  check_files_suffice(paths, config, folder);
-  check_memory(Parameters::count({config, narrow}).bytes(), "the model in " + folder.string(),
-               "use a smaller one");
-  Parameters weights({config, narrow});
-
-  // A file may hold the tied embedding under either of its names, or both.
-  auto head = stored.unread.extract(config.ties_head ? "lm_head.weight" : "");
-  if (head && stored.unread.try_emplace(weights.tensors().front().name, head.mapped()).second) head = {};
-  stored.read_all(weights, folder / config_name);
-  if (head) check_tied(head.mapped(), weights);
-  return weights;
+Parameters load_frozen_weights(const fs::path& folder, const Backends& backends) {
+  // A context in f32 would widen a bf16 file's weights.
+  const xdna_gemm::Context bf16 =
+      cpu_context(backends.main, xdna_gemm::Format::bf16, backends.main.threads());
+  return load(folder, frozen_layout(folder, backends), [&](std::string_view layer, InputView weight) {
+    return (rounds(backends.of(layer)) ? backends.of(layer) : bf16).pack(weight);
+  });
 }
 
 void save_tensors(const Parameters& parameters, const fs::path& file, xdna_gemm::TensorMetadata notes,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "model/backends.hpp"
 #include "model/parameters.hpp"
 #include "train/model_config.hpp"
 #include "xdna_gemm/safetensors.hpp"
@@ -16,10 +17,14 @@ inline constexpr const char* weights_name = "model.safetensors";
 // model.safetensors, or else the shards that its index lists.
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& folder);
 
-// What can be held in bf16 with no change to any result, while the weights are not trained.
-Narrow harmless_narrowing(const std::filesystem::path& folder, bool products_round);
+// All in f32.
+Parameters load_weights(const std::filesystem::path& folder);
 
-Parameters load_weights(const std::filesystem::path& folder, Narrow narrow = Narrow::none);
+// For weights that are not trained: it packs as many as it can with no change to any result.
+Layout frozen_layout(const std::filesystem::path& folder, const Backends& backends);
+
+// In that layout. Each matrix goes into the context of its layer as it is read.
+Parameters load_frozen_weights(const std::filesystem::path& folder, const Backends& backends);
 
 // Atomically. GPT-2's are named as in openai-community/gpt2: without the "transformer." prefix.
 void save_tensors(const Parameters& parameters, const std::filesystem::path& file,

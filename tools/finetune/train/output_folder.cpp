@@ -13,6 +13,7 @@
 #include "text/tokenizer.hpp"
 #include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
+#include "train/file_swap.hpp"
 #include "train/loss_curve.hpp"
 #include "train/model_folder.hpp"
 #include "xdna_gemm/file.hpp"
@@ -31,9 +32,6 @@ constexpr const char* companions_key = "xdna_finetune_files";  // each one's nam
 std::string companion_entry(const fs::path& name, std::string_view text) {
   return fmt::format("{}={};", name.string(), fingerprint(text));
 }
-
-// A link that leads nowhere counts.
-bool is_present(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
 std::optional<std::string> small_file_text(const fs::path& path) {
   if (!fs::is_regular_file(path) || fs::file_size(path) > max_companion_bytes) return std::nullopt;
@@ -64,8 +62,9 @@ std::vector<fs::path> model_files(const fs::path& folder) {
 }
 
 OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const Layout& saved,
-                           std::vector<fs::path> other_inputs, xdna_gemm::ElementType type)
-    : folder_(std::move(folder)), for_adapter_(saved.lora.has_value()), type_(type) {
+                           std::vector<fs::path> other_inputs, std::function<void(std::string_view)> tell,
+                           xdna_gemm::ElementType type)
+    : folder_(std::move(folder)), tell_(std::move(tell)), for_adapter_(saved.lora.has_value()), type_(type) {
   if (folder_.empty()) fail(ErrorCode::invalid_argument, "--out is empty: give a folder");
   if (for_adapter_) {
     companions_[adapter_config_name] = adapter_config_text(saved, model_folder);
@@ -83,6 +82,7 @@ OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const 
   }
 
   lock();
+  FileSwap::settle(folder_);
   xdna_gemm::remove_abandoned_temporaries(folder_);
   // Better to learn now than after hours that one cannot be written.
   for (const fs::path& path : files()) {
@@ -102,6 +102,8 @@ void OutputFolder::lock() {
   }
 }
 
+fs::path OutputFolder::checkpoint() const { return folder_ / checkpoint_name; }
+
 fs::path OutputFolder::weights_file() const {
   return folder_ / (for_adapter_ ? adapter_weights_name : weights_name);
 }
@@ -120,14 +122,17 @@ std::vector<fs::path> OutputFolder::files() const {
   return paths;
 }
 
-void OutputFolder::check_no_unfinished_run() const {
-  if (!fs::exists(checkpoint())) return;
-  const Checkpoint old(checkpoint());
-  if (old.steps_done() >= old.planned_steps()) return;
-  fail(
-      ErrorCode::invalid_argument,
-      "{} holds a run that stopped after step {} of {}: add --resume to go on, or --overwrite to start again",
-      folder_.string(), old.steps_done(), old.planned_steps());
+void OutputFolder::check_no_result() const {
+  if (is_checkpoint(checkpoint())) {
+    const Checkpoint old(checkpoint());
+    fail(ErrorCode::invalid_argument,
+         "{} already holds a run, at step {} of {}: choose another --out, add --resume to train on, or add "
+         "--overwrite to replace it",
+         folder_.string(), old.steps_done(), old.planned_steps());
+  }
+  if (!holds_own_model()) return;
+  fail(ErrorCode::invalid_argument,
+       "{} already holds a model or an adapter: choose another --out, or add --overwrite", folder_.string());
 }
 
 void OutputFolder::check_no_foreign_files() const {
@@ -193,28 +198,40 @@ bool OutputFolder::is_own(const fs::path& file) const {
   });
 }
 
-std::vector<fs::path> OutputFolder::set_foreign_files_aside() const {
-  std::vector<fs::path> renamed;
-  for (const fs::path& path : foreign_files()) {
-    fs::path unused = path.string() + ".replaced";
-    for (int copy = 2; is_present(unused); ++copy)
-      unused = fmt::format("{}.replaced-{}", path.string(), copy);
-    fs::rename(path, unused);
-    renamed.push_back(unused);
-  }
-  return renamed;
+// The old name stays too if it can, since the file may be a part of the old result.
+void OutputFolder::keep_under_new_name(const fs::path& foreign) const {
+  fs::path unused = foreign.string() + ".replaced";
+  for (int copy = 2; is_present(unused); ++copy)
+    unused = fmt::format("{}.replaced-{}", foreign.string(), copy);
+  if (::link(foreign.c_str(), unused.c_str()) != 0) fs::rename(foreign, unused);
+  tell_(fmt::format("Kept a file that was in the way as {}", unused.string()));
 }
 
-void OutputFolder::save_model(const Parameters& weights, bool finished) const {
-  const std::vector<fs::path> stale = misleading_files();  // while the old weights still list them
+void OutputFolder::make_way_for_checkpoint() const {
+  if (!is_present(checkpoint()) || is_own(checkpoint())) return;
+  keep_under_new_name(checkpoint());
+  fs::remove(checkpoint());
+}
+
+void OutputFolder::save_model(const Parameters& weights, bool finished, std::string_view curve) const try {
+  FileSwap swap(folder_);
   xdna_gemm::TensorMetadata notes;
-  for (const auto& [name, text] : companions_) notes[companions_key] += companion_entry(name, text);
-  if (!finished) notes[unfinished_key] = "1";
-  save_tensors(weights, weights_file(), notes, type_);
   for (const auto& [name, text] : companions_) {
-    if (!is_up_to_date(folder_ / name)) xdna_gemm::write_file(folder_ / name, text);
+    notes[companions_key] += companion_entry(name, text);
+    if (!is_up_to_date(folder_ / name)) xdna_gemm::write_file(swap.replace(name), text);
   }
-  for (const fs::path& path : stale) fs::remove(path);
+  if (!finished) notes[unfinished_key] = "1";
+  save_tensors(weights, swap.replace(weights_file().filename()), notes, type_);
+  curve.empty() ? swap.remove(loss_curve().filename())
+                : xdna_gemm::write_file(swap.replace(loss_curve().filename()), curve);
+  for (const fs::path& path : misleading_files()) swap.remove(path.filename());
+  for (const fs::path& path : foreign_files()) {
+    keep_under_new_name(path);
+    swap.remove(path.filename());
+  }
+  swap.commit();
+} catch (const fs::filesystem_error& error) {
+  fail(ErrorCode::io, "cannot write into {}: {}", folder_.string(), error.code().message());
 }
 
 }  // namespace finetune

@@ -6,6 +6,7 @@
 #include <dirent.h>
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,20 +22,19 @@ std::vector<std::filesystem::path> model_files(const std::filesystem::path& fold
 class OutputFolder {
  public:
   // Creates the folder and locks it against other runs. Throws if saving would replace the model or another
-  // input.
+  // input. `tell` hears of each file from elsewhere that is given a new name.
   OutputFolder(std::filesystem::path folder, const std::filesystem::path& model_folder, const Layout& saved,
-               std::vector<std::filesystem::path> other_inputs,
+               std::vector<std::filesystem::path> other_inputs, std::function<void(std::string_view)> tell,
                xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
 
-  // Not *.safetensors, since some loaders take every such file for a shard.
-  std::filesystem::path checkpoint() const { return folder_ / "training.checkpoint"; }
+  std::filesystem::path checkpoint() const;
   std::filesystem::path loss_curve() const { return folder_ / "loss.svg"; }
 
   // All that a run writes here.
   std::vector<std::filesystem::path> files() const;
 
-  // Throws unless the folder holds no run, or a finished one.
-  void check_no_unfinished_run() const;
+  // Throws if the folder holds a model, an adapter or a checkpoint that this program saved.
+  void check_no_result() const;
 
   // Throws if a file from elsewhere is in the way.
   void check_no_foreign_files() const;
@@ -42,11 +42,10 @@ class OutputFolder {
   bool holds_own_model() const;
   bool holds_finished_model() const;
 
-  // Gives each file from elsewhere that is in the way a new name, and returns those names.
-  std::vector<std::filesystem::path> set_foreign_files_aside() const;
+  void make_way_for_checkpoint() const;
 
-  // Only after set_foreign_files_aside().
-  void save_model(const Parameters& weights, bool finished) const;
+  // The weights and all that goes with them replace the old ones at one instant. A run gives its `curve`.
+  void save_model(const Parameters& weights, bool finished, std::string_view curve = {}) const;
 
  private:
   struct Close {
@@ -54,6 +53,7 @@ class OutputFolder {
   };
 
   void lock();
+  void keep_under_new_name(const std::filesystem::path& foreign) const;
   std::filesystem::path weights_file() const;
   std::vector<std::filesystem::path> saved_weights() const;
   std::vector<std::filesystem::path> misleading_files() const;
@@ -62,6 +62,7 @@ class OutputFolder {
   bool is_up_to_date(const std::filesystem::path& companion) const;
 
   std::filesystem::path folder_;
+  std::function<void(std::string_view)> tell_;
   bool for_adapter_;
   xdna_gemm::ElementType type_;
   std::map<std::filesystem::path, std::string> companions_;  // the config's and the tokenizer's text, by name

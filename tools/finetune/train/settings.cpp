@@ -18,8 +18,8 @@ void check_range(const char* option, T value, T least, T most) {
 }
 
 void check_positive(const char* option, double value) {
-  if (value > 0 && std::isfinite(value)) return;
-  fail(ErrorCode::invalid_argument, "{} is {}, but must be finite and above 0", option, value);
+  if (value > 0) return;
+  fail(ErrorCode::invalid_argument, "{} is {}, but must be above 0, or inf for none", option, value);
 }
 
 }  // namespace
@@ -30,6 +30,12 @@ double Settings::learning_rate_at(Index step) const {
   const double elapsed = static_cast<double>(step - 1 - warmup_steps) / (steps - warmup_steps);
   return learning_rate *
          (decay == Decay::linear ? 1 - elapsed : (1 + std::cos(std::numbers::pi * elapsed)) / 2);
+}
+
+void Pace::apply_to(Settings& settings) const {
+  settings.learning_rate = learning_rate.value_or(settings.learning_rate);
+  settings.warmup_steps = warmup_steps.value_or(settings.warmup_steps);
+  if (clip) settings.clip = clip == no_clip ? std::nullopt : clip;
 }
 
 void check_batch(Index batch, Index context, const Config& config) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "model/config.hpp"
@@ -34,6 +35,20 @@ struct Settings {
   // after it so as to reach zero one step past the end: no step is wasted on a rate of zero.
   double learning_rate_at(Index step) const;
 };
+
+// The settings whose defaults depend on what is trained.
+struct Pace {
+  std::optional<double> learning_rate;
+  std::optional<Index> warmup_steps;
+  std::optional<double> clip;
+
+  // Sets those that it has.
+  void apply_to(Settings& settings) const;
+};
+
+// An adapter starts from nothing, and so takes larger steps. No decay, so that a run can be made longer.
+inline constexpr Pace lora_pace{.learning_rate = 5e-4, .warmup_steps = 3, .clip = 1};
+inline constexpr double no_clip = std::numeric_limits<double>::infinity();
 
 // Both throw, naming the option, for a value that makes no sense or that the model cannot take.
 void check_batch(Index batch, Index context, const Config& config);

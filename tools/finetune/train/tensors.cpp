@@ -10,9 +10,16 @@ namespace finetune {
 namespace {
 
 std::vector<Index> shape_of(const NamedTensor& tensor) {
-  const InputView view = tensor.values.view();
-  if (tensor.is_vector) return {view.cols()};
-  return {view.rows(), view.cols()};
+  if (tensor.is_vector) return {tensor.values.cols};
+  return {tensor.values.rows, tensor.values.cols};
+}
+
+void check_shape(const xdna_gemm::SafetensorsReader& file, const std::string& name,
+                 const NamedTensor& tensor) {
+  const xdna_gemm::TensorInfo* const found = file.find(name);
+  if (found == nullptr || found->shape == shape_of(tensor)) return;
+  fail(ErrorCode::bad_file, "tensor {} in {} has the shape {}, but config.json implies {}", name,
+       file.path().string(), found->shape, shape_of(tensor));
 }
 
 // A parameter is dense, by rows or by columns.
@@ -67,14 +74,16 @@ StoredTensors::StoredTensors(const std::vector<std::filesystem::path>& paths)
 
 bool StoredTensors::has(std::string_view name) const { return unread.contains(plain_name(name)); }
 
+StoredTensors::Entry StoredTensors::take(const std::string& name, const std::filesystem::path& config_file) {
+  if (const auto stored = unread.extract(plain_name(name))) return stored.mapped();
+  fail(ErrorCode::bad_file, "the weights in {} lack tensor {}, which {} implies",
+       config_file.parent_path().string(), name, config_file.filename().string());
+}
+
 void StoredTensors::read_all(Parameters& parameters, const std::filesystem::path& config_file) {
   for (const NamedTensor& tensor : parameters.tensors()) {
-    const auto stored = unread.extract(plain_name(tensor.name));
-    if (!stored) {
-      fail(ErrorCode::bad_file, "the weights in {} lack tensor {}, which {} implies",
-           config_file.parent_path().string(), tensor.name, config_file.filename().string());
-    }
-    read_tensor(*stored.mapped().file, stored.mapped().tensor->name, tensor);
+    const Entry stored = take(tensor.name, config_file);
+    read_tensor(*stored.file, stored.tensor->name, tensor);
   }
   if (unread.empty()) return;
   const Entry& extra = unread.begin()->second;
@@ -85,20 +94,28 @@ void StoredTensors::read_all(Parameters& parameters, const std::filesystem::path
 
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor) {
-  const xdna_gemm::TensorInfo* const found = file.find(name);
-  if (found != nullptr && found->shape != shape_of(tensor)) {
-    fail(ErrorCode::bad_file, "tensor {} in {} has the shape {}, but config.json implies {}", name,
-         file.path().string(), found->shape, shape_of(tensor));
-  }
-  const Weight& values = tensor.values;
-  if (values.view().col_stride() == 1) {
-    if (!values.is_narrow()) return file.read(name, storage_of(values.wide));
-    if (found != nullptr && found->dtype == "BF16") return file.read_bf16(name, storage_of(values.narrow));
-  }
-  Matrix<float> stored(values.view().rows(), values.view().cols());
+  check_shape(file, name, tensor);
+  if (tensor.values.col_stride == 1) return file.read(name, storage_of(tensor.values));
+  Matrix<float> stored(tensor.values.rows, tensor.values.cols);
   file.read(name, stored.values());
-  if (values.is_narrow()) return copy_in_blocks(stored, values.narrow, xdna_gemm::to_bf16);
-  copy_in_blocks(stored, values.wide, std::identity());
+  copy_in_blocks(stored, tensor.values, std::identity());
+}
+
+Matrix<Bf16> read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Index rows) {
+  const std::string& name = stored.tensor->name;
+  check_shape(*stored.file, name, tensor);
+  const MatrixView<float> shape = tensor.values;
+  Matrix<Bf16> rounded(rows, std::max(shape.row_stride, shape.col_stride));
+  const MatrixView<Bf16> values{rounded.view().data, shape.rows, shape.cols, shape.row_stride,
+                                shape.col_stride};
+  if (values.col_stride == 1 && stored.tensor->dtype == "BF16") {
+    stored.file->read_bf16(name, storage_of(values));
+  } else {
+    Matrix<float> wide(values.rows, values.cols);
+    stored.file->read(name, wide.values());
+    copy_in_blocks(wide, values, xdna_gemm::to_bf16);
+  }
+  return rounded;
 }
 
 void declare_tensors(const Parameters& parameters, const std::string& prefix,
@@ -112,7 +129,7 @@ void declare_tensors(const Parameters& parameters, const std::string& prefix,
 void write_tensors(const Parameters& parameters, const std::string& prefix,
                    xdna_gemm::SafetensorsWriter& file, xdna_gemm::ElementType type) {
   for (const NamedTensor& tensor : parameters.tensors()) {
-    const MatrixView<float> values = tensor.values.wide;
+    const MatrixView<float> values = tensor.values;
     if (type == xdna_gemm::ElementType::bf16) {
       Matrix<Bf16> stored(values.rows, values.cols);
       copy_in_blocks(values, stored.view(), xdna_gemm::to_bf16);

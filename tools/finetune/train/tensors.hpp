@@ -23,7 +23,10 @@ class StoredTensors {
 
   bool has(std::string_view name) const;
 
-  // Throws unless the tensors are just those of `parameters`, which `config_file` describes.
+  // Throws if there is none, though `config_file` implies it.
+  Entry take(const std::string& name, const std::filesystem::path& config_file);
+
+  // Throws unless the unread tensors are just those of `parameters`, which `config_file` describes.
   void read_all(Parameters& parameters, const std::filesystem::path& config_file);
 
   std::map<std::string, Entry> unread;
@@ -36,7 +39,10 @@ class StoredTensors {
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor);
 
-// For parameters that are held in f32. `type` is that of the file.
+// The same into a new matrix of so many rows, where `tensor` gives only the shape and the orientation.
+Matrix<Bf16> read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Index rows);
+
+// `type` is that of the file.
 void declare_tensors(const Parameters& parameters, const std::string& prefix,
                      std::vector<xdna_gemm::TensorInfo>& declared,
                      xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);

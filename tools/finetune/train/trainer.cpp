@@ -35,9 +35,14 @@ Trainer::Trainer(TrainingState& state, Batches& batches, const Settings& setting
   }
 }
 
-double Trainer::memory_bytes(const Layout& trained, const Settings& settings, Index tokens) {
+double Trainer::memory_bytes(const Layout& trained, const Settings& settings, PassSize training,
+                             PassSize validation) {
+  // A validation works in training's memory, and makes it grow if that is too small.
+  validation.grow_to(training);
   return (settings.keep_best ? 5 : 4) * Parameters::count(trained).bytes() +
-         Model::activation_bytes(trained, tokens, keeps_of(settings));
+         Model::activation_bytes(trained, training, keeps_of(settings)) +
+         Model::activation_bytes(trained, validation, Keeps::nothing) -
+         Model::activation_bytes(trained, training, Keeps::nothing);
 }
 
 // Each scored token of the step has the same weight, however they fall into passes.
@@ -103,7 +108,7 @@ bool Trainer::update_weights(const AdamWStep& step) {
 void Trainer::record_validation(double loss) {
   check_loss(loss);
   state_.validation_losses[state_.steps_done()] = static_cast<float>(loss);
-  if (!settings_.keep_best || state_.steps_done() == 0 || state_.best_step() != state_.steps_done()) return;
+  if (!settings_.keep_best || state_.best_step() != state_.steps_done()) return;
   Parameters& best =
       state_.best_weights ? *state_.best_weights : state_.best_weights.emplace(state_.weights.layout());
   std::ranges::copy(state_.weights.values(), best.values().begin());

@@ -29,11 +29,9 @@ struct TrainingState {
 
   Index steps_done() const { return std::ssize(history); }
 
-  // The first of those with the least validation loss, or 0 if no step has been validated.
+  // The first of those with the least validation loss. It is 0 if none has improved on the start.
   Index best_step() const {
-    const auto best =
-        std::min_element(validation_losses.upper_bound(0), validation_losses.end(),
-                         [](const auto& one, const auto& other) { return one.second < other.second; });
+    const auto best = std::ranges::min_element(validation_losses, {}, &ValidationLosses::value_type::second);
     return best == validation_losses.end() ? 0 : best->first;
   }
 
@@ -57,8 +55,9 @@ class Trainer {
   Trainer(TrainingState& state, Batches& batches, const Settings& settings, const Backends& backends,
           const Parameters* frozen = nullptr);
 
-  // The state, the gradients and the activations, for passes of at most so many tokens.
-  static double memory_bytes(const Layout& trained, const Settings& settings, Index tokens);
+  // The state, the gradients and the activations, for passes up to these sizes.
+  static double memory_bytes(const Layout& trained, const Settings& settings, PassSize training,
+                             PassSize validation);
 
   // Leaves the state as it was. Asks `proceed` before each pass, and returns false if it says no.
   bool compute_gradients(const std::function<bool()>& proceed);
