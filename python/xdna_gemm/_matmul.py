@@ -125,7 +125,7 @@ def matmul_batch(a: Any, b: Any, *, out: Any = None, **options: Unpack[MatmulOpt
     `b` is as many matrices, or one for all. `out` and `pre_activation` are stacks too.
     All are checked before the first is written.
     """
-    kept = options.get("pre_activation")
+    kept: Any = options.get("pre_activation")
     stacks: dict[str, Any] = {
         "A": a,
         "B": b if len(b.shape) != 2 else None,

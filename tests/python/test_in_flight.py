@@ -1,5 +1,9 @@
 """submit, matmul_batch, npu_share and counters."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -57,6 +61,38 @@ def test_a_batch_may_be_a_chain():
     memory = torch.ones(4, 2, 2)
     matmul_batch(memory[:3], torch.ones(2, 2), out=memory[1:], context=Context("sim"))
     assert memory[:, 0, 0].tolist() == [1, 2, 4, 8]
+
+
+@pytest.fixture
+def failing(tmp_path):
+    """A context whose launches fail, since its bundle's streams have gone."""
+    bundle = shutil.copytree(
+        Path(__file__).parents[1] / "compatibility/stored/0.1/bundle", tmp_path / "bundle"
+    )
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["families"][0]["rearms_barrier"] = False  # or the context would read both streams at once
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    context = Context("sim", manifest=bundle)
+    for stream in bundle.glob("*.bin"):
+        stream.unlink()
+    return context
+
+
+def test_a_dropped_products_fault_is_raised_once_by_the_next_call(failing):
+    a, b = noise(64, 64), noise(64, 32)
+    submit(a, b, context=failing)
+    with pytest.raises(Error, match=r"\.bin"):
+        failing.pack(b)
+    failing.pack(b)
+
+
+def test_a_fault_that_was_raised_is_not_left_for_the_next_call(failing):
+    a, b = noise(3, 64, 64), noise(64, 32)
+    with pytest.raises(Error, match=r"\.bin"):
+        submit(a[0], b, context=failing).wait()
+    with pytest.raises(Error, match=r"\.bin"):
+        matmul_batch(a, b, context=failing)
+    failing.pack(b)
 
 
 def test_a_bfloat16_result_is_the_float32_one_rounded():

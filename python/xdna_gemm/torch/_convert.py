@@ -60,17 +60,11 @@ def is_thin(layer: Any) -> bool:
     return bool(narrow <= THIN_SIDE and wide >= THIN_ASPECT * narrow)
 
 
-def _gpt2_heads(model: nn.Module) -> set[nn.Module]:
+def _is_gpt2_head(model: nn.Module, name: str) -> bool:
     """With its output head in bfp16, GPT-2 trains to a worse loss."""
-    owners = [
-        each for each in model.modules() if getattr(getattr(each, "config", None), "model_type", "") == "gpt2"
-    ]
-    return {
-        layer
-        for owner in owners
-        if hasattr(owner, "lm_head")
-        for layer in owner.get_submodule("lm_head").modules()
-    }
+    owner, in_head, _ = f".{name}.".partition(".lm_head.")
+    config = getattr(model.get_submodule(owner.strip(".")), "config", None)
+    return bool(in_head) and getattr(config, "model_type", None) == "gpt2"
 
 
 def _matching(names: Iterable[str], pattern: str, option: str) -> list[str]:
@@ -117,9 +111,9 @@ def convert(
 
     obstacles = linear_layers(model)
     runtimes = dict.fromkeys(obstacles, main)
-    if main.context().design.format == "bfp16" and (heads := _gpt2_heads(model)):
-        names = [name for name in obstacles if model.get_submodule(name) in heads]
-        runtimes |= dict.fromkeys(names, main.on_cpu_in("bf16"))
+    if main.context().design.format == "bfp16":
+        heads = [name for name in obstacles if _is_gpt2_head(model, name)]
+        runtimes |= dict.fromkeys(heads, main.on_cpu_in("bf16"))
     named: dict[str, Runtime] = {}
     for pattern, number_format in reversed(list((formats or {}).items())):  # the first match counts
         named |= dict.fromkeys(_matching(obstacles, pattern, "formats"), main.on_cpu_in(number_format))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
@@ -24,11 +24,6 @@ def native_input(matrix: torch.Tensor) -> object:
     return to_dlpack(widened(matrix))
 
 
-class _Entry(NamedTuple):
-    stamp: int | None  # a kept weight's address, or a packed one's count of writes
-    handle: _native.KeptMatrix | _native.PackedMatrix
-
-
 class FrozenWeights:
     """The handles by which a context holds them. None refers to its weight, which is thus free to go.
 
@@ -40,10 +35,10 @@ class FrozenWeights:
         self.context = context
         self._packs = packs
         self._keeps = context.backend in ("sim", "xrt")  # the others read a weight where it lies
-        self._entries: weakref.WeakKeyDictionary[object, dict[object, _Entry]] = weakref.WeakKeyDictionary()
+        self._entries: weakref.WeakKeyDictionary[object, dict[object, Any]] = weakref.WeakKeyDictionary()
 
     def size_bytes(self) -> int:
-        handles = [entry.handle for entries in self._entries.values() for entry in entries.values()]
+        handles = [handle for entries in self._entries.values() for _, handle in entries.values()]
         snapshots = [handle for handle in handles if isinstance(handle, _native.PackedMatrix)]
         return self.context.cached_bytes + sum(snapshot.size_bytes() for snapshot in snapshots)
 
@@ -52,33 +47,26 @@ class FrozenWeights:
 
     def operand(self, weight: torch.Tensor, frozen: bool) -> object:
         """What a product should be given for `weight`. The bits of the result are the same."""
-        if frozen and self._packs:
-            return self._packed(weight)
-        if frozen and self._keeps and weight.dtype in READ_IN_PLACE:
-            self._handle(weight, weight.data_ptr())
+        if frozen and (self._packs or (self._keeps and weight.dtype in READ_IN_PLACE)):
+            by_columns = weight.stride(0) < weight.stride(1)
+            handle = self._handle(weight.T if by_columns else weight)  # forward and dX share one
+            if self._packs:
+                return handle.transposed() if by_columns else handle
         elif self._entries:
             self._entries.pop(weight.untyped_storage(), None)
         return native_input(weight)
 
-    def _packed(self, weight: torch.Tensor) -> _native.PackedMatrix:
-        packed = self._handle(weight, None if weight.is_inference() else weight._version)
-        assert isinstance(packed, _native.PackedMatrix)
-        return packed.transposed() if _lies_by_columns(weight) else packed
-
-    def _handle(self, weight: torch.Tensor, stamp: int | None) -> _native.KeptMatrix | _native.PackedMatrix:
-        weight = weight.T if _lies_by_columns(weight) else weight  # so that forward and dX share one
+    def _handle(self, weight: torch.Tensor) -> Any:
+        """It is made again when a kept weight moves, or PyTorch counts a write to a packed one."""
         entries = self._entries.setdefault(weight.untyped_storage(), {})
         place = weight.storage_offset(), weight.shape, weight.stride(), weight.dtype
-        entry = entries.get(place)
-        if entry is None or entry.stamp != stamp:
+        stamp = weight._version if self._packs and not weight.is_inference() else weight.data_ptr()
+        known_stamp, handle = entries.get(place, (None, None))
+        if known_stamp != stamp:
             context, values = self.context._native, native_input(weight)
             handle = context.pack(values) if self._packs else context.keep(values, announced=False)
-            entry = entries[place] = _Entry(stamp, handle)
-        return entry.handle
-
-
-def _lies_by_columns(matrix: torch.Tensor) -> bool:
-    return matrix.stride(0) < matrix.stride(1)
+            entries[place] = stamp, handle
+        return handle
 
 
 def FrozenCopies(frozen_bytes: float | None) -> float | None:

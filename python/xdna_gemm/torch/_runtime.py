@@ -19,7 +19,7 @@ from .._errors import Error
 from .._plan import Design
 from ._frozen import FrozenWeights
 
-# Of pickles and routes. Version 1 has no number: its pickles call Runtime, and its routes are lists.
+# Of pickles and routes. Those of version 1 hold no number, and its pickles call Runtime itself.
 VERSION = 2
 
 _serials = itertools.count()
@@ -48,13 +48,7 @@ class Runtime:
         self._pack_frozen = bool(pack_frozen)
         self._weights: FrozenWeights | None = None
         self.main = main  # if this one serves only layers that have a format of their own
-        route = {
-            "version": VERSION,
-            "serial": next(_serials),
-            "options": self._options,
-            "pack_frozen": self._pack_frozen,
-        }
-        self.route = json.dumps(route, default=_as_json)
+        self.route = json.dumps([next(_serials), self._options, VERSION, self._pack_frozen], default=_as_json)
         _live[self.route] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,11 +109,8 @@ def _rebuilt(route: str) -> Runtime:
 
     It packs no weight, since refresh() cannot reach it.
     """
-    stored = json.loads(route)
-    if isinstance(stored, list):
-        stored = {"version": 1, "options": stored[1]}
-    _check_version(stored["version"])
-    options = stored["options"]
+    _, options, *rest = json.loads(route)
+    _check_version(rest[0] if rest else 1)
     if design := options.get("design"):
         options["design"] = Design(**design | {"tile": tuple(design["tile"])})
     return Runtime(options)
