@@ -14,7 +14,7 @@ constexpr finetune::Config checkpoint_config{
     .layers = 0, .heads = 1, .channels = 2, .mlp_channels = 3, .vocabulary = 3, .positions = 2};
 
 finetune::RunIdentity checkpoint_identity() {
-  return finetune::identify_run({finetune::Parameters(checkpoint_config), {}}, {}, {});
+  return finetune::identify_run({finetune::Parameters(checkpoint_config), {}}, {}, Context());
 }
 
 std::vector<std::string> checkpoint_seeds() {
