@@ -52,10 +52,10 @@ class Forward:
 
     def reduce_layer(self, protocol: int) -> tuple[Any, ...]:
         """For copy and pickle. A shallow copy would otherwise share this object, and run the original."""
-        layer: Any = self.layer
-        make, arguments, state, *rest = type(layer).__reduce_ex__(layer, protocol)
+        reduce: Any = type(self.layer).__reduce_ex__
+        make, arguments, state, *rest = reduce(self.layer, protocol)
         state = {name: value for name, value in state.items() if name != "__reduce_ex__"}
-        if forward_of(layer) is not self:
+        if forward_of(self.layer) is not self:
             return make, arguments, state, *rest
         del state["forward"]
         return _converted, (self.runtime, make, *arguments), state, *rest
