@@ -55,9 +55,7 @@ OTHER_GOALS = [
     Goal("... with 1 row, as a share of memory bandwidth", "generation/1 rows: % of bandwidth", 85, "%"),
     Goal("A step's GEMMs on AVX2, against OpenBLAS", "avx2/all: x OpenBLAS", 1),
     Goal("The time of `exact` for npu1, over `cpu`'s", "arithmetic/exact: time over cpu's", 10, worst=max),
-    Goal(
-        "The host's time with checked weights, over staged ones", "frozen_step/checked: time*", 1, worst=max
-    ),
+    Goal("Host time with checked weights, over staged", "frozen_step/checked: time*", 1, worst=max),
     Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.6)),
     Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
     Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),

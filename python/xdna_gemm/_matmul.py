@@ -81,10 +81,7 @@ def matmul(
 
 
 class Pending:
-    """A product from submit(), which may still be running.
-
-    If it is dropped it still finishes, and the context's next call raises any fault.
-    """
+    """A product from submit(). If it is dropped it still finishes, and the next call raises its fault."""
 
     def __init__(self, native: _native.Submitted | None, out: Any) -> None:
         self._native = native
@@ -122,8 +119,7 @@ def submit(
 def matmul_batch(a: Any, b: Any, *, out: Any = None, **options: Unpack[MatmulOptions]) -> Any:
     """A matmul for each matrix of the 3-dimensional `a`, several in flight at once.
 
-    `b` is as many matrices, or one for all. `out` and `pre_activation` are stacks too.
-    All are checked before the first is written.
+    `b` is as many matrices, or one for all. `out` and `pre_activation` are stacks too. All are checked first.
     """
     kept: Any = options.get("pre_activation")
     stacks: dict[str, Any] = {

@@ -92,9 +92,7 @@ def _as_json(option: Any) -> object:
 
 def _check_version(version: int) -> None:
     if version > VERSION:
-        raise Error(
-            f"the stored model has version {version}, and this xdna-gemm reads up to {VERSION}: upgrade it"
-        )
+        raise Error(f"the model is stored in version {version}, later than {VERSION}: upgrade xdna-gemm")
 
 
 def _unpickled(version: int, *fields: Any) -> Runtime:
@@ -105,10 +103,7 @@ def _unpickled(version: int, *fields: Any) -> Runtime:
 
 @functools.cache
 def _rebuilt(route: str) -> Runtime:
-    """For a program that has outlived its model, or was exported by another process.
-
-    It packs no weight, since refresh() cannot reach it.
-    """
+    """For a program without its model, as in another process. No refresh() reaches it, so it never packs."""
     _, options, *rest = json.loads(route)
     _check_version(rest[0] if rest else 1)
     if design := options.get("design"):
