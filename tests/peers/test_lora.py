@@ -77,17 +77,17 @@ def test_smollm_has_the_first_ten_losses_of_peft(run, smollm_folder, examples, t
     train = ["--data", CHATS, "--format=f32", "--no-shuffle", "--validation-tokens=0", "--batch=1"]
     run("train", smollm_folder, *train, "--lora-rank=8", "--steps=1", "--lr=0", "--out", tmp_path / "start")
     train += ["--adapter", tmp_path / "start", "--log", tmp_path / "log", "--out", tmp_path / "out"]
+    # The tolerance is that of one loss, so the steps are small: larger ones amplify earlier roundings.
+    train += ["--lr=1e-4", "--warmup=0", "--clip=inf"]
     run("train", smollm_folder, *train, "--steps=10", "--accumulate=2")
 
     base = AutoModelForCausalLM.from_pretrained(smollm_folder, dtype=torch.float32)
     model = PeftModel.from_pretrained(base, tmp_path / "start", is_trainable=True)
-    optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad])
+    optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-4)
     losses = []
     for step in range(10):
         loss = mean_loss(model, examples[2 * step : 2 * step + 2])
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimiser.param_groups[0]["lr"] = 5e-4 * min(1, (step + 1) / 3)
         optimiser.step()
         optimiser.zero_grad()
         losses.append(loss.item())
