@@ -61,8 +61,8 @@ class CpuEngine final : public detail::Engine {
     const InputView& b = product.b;
     const std::size_t bytes =
         PackedPanels::count_words(b.rows(), b.cols(), toolkit_.stored_packer.geometry()) * sizeof(Word);
-    return std::static_pointer_cast<PackedPanels>(settings.cache->find(
-        b, {detail::Form::Reader::cpu, Operand::b, b.rows(), b.cols(), bytes}, [this, &b] {
+    return std::static_pointer_cast<PackedPanels>(
+        settings.cache->find(b, {detail::Form::Reader::cpu, bytes}, [this, &b] {
           return std::make_unique<PackedPanels>(b.rows(), b.cols(), toolkit_.stored_packer, settings.threads);
         }));
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/staged/cache_flush.hpp"
+#include "src/runtime/cache_flush.hpp"
 #include "support/npu_clock.hpp"
 
 namespace xdna_gemm::shared {
@@ -35,7 +35,7 @@ SideCounters Trial::time_on(detail::Engine& engine, SideCounters Counters::* sid
   engine.multiply(product_);
   std::vector<SideCounters> taken;
   do {
-    staged::flush_from_cache(weights.data<void>(), static_cast<Index>(weights.bytes()));
+    flush_from_cache(weights.data<void>(), static_cast<Index>(weights.bytes()));
     const SideCounters before = engine.counters().*side;
     engine.multiply(product_);
     taken.push_back(detail::since(before, engine.counters().*side));

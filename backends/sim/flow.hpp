@@ -7,20 +7,12 @@
 #include <cstddef>
 #include <vector>
 
+#include "src/dataflow/dataflow.hpp"
 #include "src/runtime/team.hpp"
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/schedule.hpp"
 
 namespace xdna_gemm::sim {
-
-inline constexpr std::array all_operands{Operand::a, Operand::b, Operand::c};
-
-template <class T>
-struct PerOperand {
-  std::array<T, all_operands.size()> values{};
-  T& operator[](Operand operand) { return values[static_cast<std::size_t>(operand)]; }
-  const T& operator[](Operand operand) const { return values[static_cast<std::size_t>(operand)]; }
-};
 
 inline Index walk_length(const Pattern& pattern) {
   return pattern.sizes[0] * pattern.sizes[1] * pattern.sizes[2] * pattern.sizes[3];

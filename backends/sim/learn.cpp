@@ -116,8 +116,7 @@ Placement learn_placement(std::span<const std::uint32_t> words, Shape launch, co
       fail(ErrorCode::bad_file, "that cannot be one launch, as {}", to_string(*violation));
     Placement placement = read_placement(stream, launch, design);
     sim::Array array = sim::Array::load(design, placement, true);
-    const sim::PerOperand<Index> buffer_words{
-        {bytes.a / word_bytes, bytes.b / word_bytes, bytes.c / word_bytes}};
+    const PerOperand<Index> buffer_words{{bytes.a / word_bytes, bytes.b / word_bytes, bytes.c / word_bytes}};
     sim::check_product(sim::interpret(stream.ops, array, buffer_words), launch, design);
     return placement;
   } catch (const Error& error) {

@@ -82,7 +82,7 @@ std::vector<Shape> Array::first_checks(Shape launch) const {
 void Array::check_known_answers(LoadedImage& image, const std::vector<Shape>& launches) {
   for (std::size_t i = 0; i < launches.size(); ++i) {
     const Shape launch = launches[i];
-    const KnownAnswer known(contexts_.driver(), launch, family_.design.b_layout);
+    const KnownAnswer known(contexts_.driver(), launch, family_.design);
     try {
       submit(image, launch, known.buffers());
       image.context().wait();

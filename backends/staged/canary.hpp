@@ -7,6 +7,7 @@
 #include <span>
 
 #include "backends/staged/driver.hpp"
+#include "xdna_gemm/layout.hpp"
 
 namespace xdna_gemm::staged {
 
@@ -14,9 +15,10 @@ class Canary {
  public:
   Canary(DeviceBuffer& c, Shape launch, const Design& design)
       : c_(c),
-        words_(static_cast<std::uint32_t*>(c.data()) + launch.m * launch.n - design.block().n,
-               design.block().n),
-        offset_bytes_((launch.m * launch.n - design.block().n) * word_bytes) {}
+        offset_bytes_(operand_layout(Operand::c, launch, design)
+                          .bytes_of(launch.m - 1, launch.n - design.block().n, 1, 1)
+                          .offset),
+        words_(static_cast<std::uint32_t*>(c.data()) + offset_bytes_ / word_bytes, design.block().n) {}
 
   void plant() {
     std::ranges::fill(words_, mark);
@@ -32,8 +34,8 @@ class Canary {
   static constexpr std::uint32_t mark = 0x7FA5C3E1;
 
   DeviceBuffer& c_;
-  std::span<std::uint32_t> words_;
   Index offset_bytes_;
+  std::span<std::uint32_t> words_;
 };
 
 }  // namespace xdna_gemm::staged

@@ -15,13 +15,13 @@ class DeviceCopy final : public detail::Converted {
  public:
   using AwaitReaders = std::function<void(const SharedBuffer&)>;
 
-  // The buffer holds a row-major matrix of `rows` x `cols`, with the source at its top left.
-  DeviceCopy(SharedBuffer buffer, InputView source, Index rows, Index cols, const Host& host,
+  // `source` is turned as the layout stores it.
+  DeviceCopy(SharedBuffer buffer, InputView source, const OperandLayout& layout, const Host& host,
              detail::Tally& tally, AwaitReaders await)
       : buffer_(std::move(buffer)),
         source_rows_(source.rows()),
         source_cols_(source.cols()),
-        padded_(row_major(static_cast<Bf16*>(buffer_->data()), rows, cols)),
+        layout_(layout),
         host_(host),
         tally_(tally),
         await_(std::move(await)) {}
@@ -31,13 +31,12 @@ class DeviceCopy final : public detail::Converted {
   // A part at the source's edge brings the padding beyond it.
   void convert(InputView part, Index row, Index col) override {
     const detail::Charge charge(tally_.staging);
-    const MatrixView<Bf16> target =
-        padded_.block(row, col, row + part.rows() == source_rows_ ? padded_.rows - row : part.rows(),
-                      col + part.cols() == source_cols_ ? padded_.cols - col : part.cols());
-    host_.pack(part, target);
-    const Index row_bytes = padded_.cols * Index{sizeof(Bf16)};
+    const Range rows{row, row + part.rows() == source_rows_ ? layout_.rows : row + part.rows()};
+    const Range cols{col, col + part.cols() == source_cols_ ? layout_.cols : col + part.cols()};
+    host_.packer().pack(part, layout_, rows, cols, static_cast<std::byte*>(buffer_->data()));
+    const auto [offset, size] = layout_.bytes_of(row, col, rows.size(), cols.size());
     const std::scoped_lock lock(mutex_);
-    unsynced_ = unsynced_.hull({row * row_bytes, (row + target.rows) * row_bytes});
+    unsynced_ = unsynced_.hull({offset, offset + size});
   }
 
   // Ready for a launch.
@@ -53,7 +52,7 @@ class DeviceCopy final : public detail::Converted {
   const SharedBuffer buffer_;
   const Index source_rows_;
   const Index source_cols_;
-  const MatrixView<Bf16> padded_;
+  const OperandLayout layout_;
   const Host& host_;
   detail::Tally& tally_;
   const AwaitReaders await_;

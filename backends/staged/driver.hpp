@@ -25,7 +25,7 @@ class DeviceBuffer {
 // Shared, because a launch that timed out may still be using its buffers.
 using SharedBuffer = std::shared_ptr<DeviceBuffer>;
 
-// Each holds the launch's plain padded matrix from its first byte on.
+// Each holds its operand from its first byte on, as operand_layout() says.
 struct LaunchBuffers {
   SharedBuffer a;
   SharedBuffer b;

@@ -2,23 +2,22 @@
 #pragma once
 
 #include "src/front/output.hpp"
-#include "src/pack/padded.hpp"
+#include "src/pack/operand_packer.hpp"
 
 namespace xdna_gemm::staged {
 
 class Host {
  public:
   Host(CpuTarget target, int threads)
-      : pack_(pack_padded_for(target)), finish_(finish_for(target)), threads_(threads) {}
+      : packer_(target, threads), finish_(finish_for(target)), threads_(threads) {}
 
-  // As pack_padded.
-  void pack(InputView source, MatrixView<Bf16> padded) const;
+  const OperandPacker& packer() const { return packer_; }
 
   // As Finish.
   void finish(MatrixView<const float> sums, Index row, Index col, const Output& output) const;
 
  private:
-  PackPadded pack_;
+  OperandPacker packer_;
   Finish finish_;
   int threads_;
 };

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "backends/staged/cache_flush.hpp"
 #include "backends/staged/host_buffer.hpp"
+#include "src/runtime/cache_flush.hpp"
 
 namespace xdna_gemm::staged {
 namespace {

@@ -9,34 +9,36 @@
 namespace xdna_gemm::staged {
 namespace {
 
-template <class T, class Draw>
-SharedBuffer filled(Driver& driver, Operand operand, Index count, Draw draw) {
-  const Index bytes = count * element_bytes(operand);
-  SharedBuffer buffer = driver.allocate(operand, bytes);
-  std::generate_n(static_cast<T*>(buffer->data()), count, draw);
-  buffer->sync_to_device(0, bytes);
+SharedBuffer filled(Driver& driver, Operand operand, const OperandLayout& layout, InputView values) {
+  SharedBuffer buffer = driver.allocate(operand, layout.bytes());
+  if (operand == Operand::c) {
+    std::fill_n(static_cast<float*>(buffer->data()), layout.bytes() / word_bytes,
+                std::numeric_limits<float>::quiet_NaN());
+  } else {
+    layout.pack(values, {static_cast<std::byte*>(buffer->data()), static_cast<std::size_t>(layout.bytes())});
+  }
+  buffer->sync_to_device(0, layout.bytes());
   return buffer;
 }
 
 }  // namespace
 
-KnownAnswer::KnownAnswer(Driver& driver, Shape launch, BLayout b_layout)
-    : launch_(launch), b_layout_(b_layout) {
+KnownAnswer::KnownAnswer(Driver& driver, Shape launch, const Design& design)
+    : a_(launch.m, launch.k), b_(launch.k, launch.n), c_layout_(operand_layout(Operand::c, launch, design)) {
   std::minstd_rand random(launch.k);
   const auto integer = [&] { return to_bf16(static_cast<float>(random() % 5) - 2); };
-  buffers_ = {filled<Bf16>(driver, Operand::a, launch.m * launch.k, integer),
-              filled<Bf16>(driver, Operand::b, launch.k * launch.n, integer),
-              filled<float>(driver, Operand::c, launch.m * launch.n, std::numeric_limits<float>::quiet_NaN)};
+  std::ranges::generate(a_.values(), integer);
+  std::ranges::generate(b_.values(), integer);
+  buffers_ = {filled(driver, Operand::a, operand_layout(Operand::a, launch, design), a_),
+              filled(driver, Operand::b, operand_layout(Operand::b, launch, design), b_),
+              filled(driver, Operand::c, c_layout_, {})};
 }
 
 Index KnownAnswer::count_wrong_rows() const {
-  const auto [m, k, n] = launch_;
-  buffers_.c->sync_from_device(0, m * n * element_bytes(Operand::c));
-  const auto b_view = b_layout_ == BLayout::row ? row_major<Bf16> : col_major<Bf16>;
+  buffers_.c->sync_from_device(0, c_layout_.bytes());
   std::mt19937_64 random;
-  return count_inexact_rows(row_major(static_cast<Bf16*>(buffers_.a->data()), m, k),
-                            b_view(static_cast<Bf16*>(buffers_.b->data()), k, n),
-                            row_major(static_cast<float*>(buffers_.c->data()), m, n), random);
+  return count_inexact_rows(
+      a_, b_, {static_cast<float*>(buffers_.c->data()), a_.rows(), b_.cols(), c_layout_.pitch, 1}, random);
 }
 
 }  // namespace xdna_gemm::staged

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "backends/staged/driver.hpp"
+#include "xdna_gemm/layout.hpp"
 
 namespace xdna_gemm::staged {
 
 class KnownAnswer {
  public:
   // Fills and syncs buffers of its own. C starts as NaN.
-  KnownAnswer(Driver& driver, Shape launch, BLayout b_layout);
+  KnownAnswer(Driver& driver, Shape launch, const Design& design);
 
   const LaunchBuffers& buffers() const { return buffers_; }
 
@@ -16,8 +17,9 @@ class KnownAnswer {
   Index count_wrong_rows() const;
 
  private:
-  Shape launch_;
-  BLayout b_layout_;
+  Matrix<Bf16> a_;
+  Matrix<Bf16> b_;
+  OperandLayout c_layout_;
   LaunchBuffers buffers_;
 };
 

@@ -57,7 +57,8 @@ void LaunchQueue::start(Flight& flight) {
   const Design& design = flight.job->plan.design;
   flight.started = true;
   try {
-    if (!flight.buffers.c) flight.buffers.c = pool_.take(Operand::c, launch_bytes(shape, design).c);
+    if (!flight.buffers.c)
+      flight.buffers.c = pool_.take(Operand::c, operand_layout(Operand::c, shape, design).bytes());
     Canary(*flight.buffers.c, shape, design).plant();
     flight.job->array.start(shape, flight.buffers);
   } catch (...) {
@@ -81,8 +82,9 @@ void LaunchQueue::collect(const Flight& flight) {
   const Launch& launch = flight.launch();
   const Shape size = job.cropped(launch);
   DeviceBuffer& c = *flight.buffers.c;
-  c.sync_from_device(0, size.m * launch.problem.n * element_bytes(Operand::c));
-  MatrixView<const float> sums{static_cast<const float*>(c.data()), size.m, size.n, launch.problem.n, 1};
+  const OperandLayout layout = operand_layout(Operand::c, launch.problem, job.plan.design);
+  c.sync_from_device(0, layout.bytes_of(0, 0, size.m, layout.cols).size);
+  MatrixView<const float> sums{static_cast<const float*>(c.data()), size.m, size.n, layout.pitch, 1};
   if (job.plan.grid.k > 1) {
     const MatrixView<float> total = row_major(slice_sums_.reserve<float>(size.m * size.n), size.m, size.n);
     host_.finish(sums, 0, 0, {total, {.beta = launch.origin.k == 0 ? 0.0F : 1.0F}});

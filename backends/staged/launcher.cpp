@@ -86,27 +86,26 @@ void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Pro
     const Launch& launch = plan.launches[i];
     const auto [m, k, n] = launch.origin;
     const Shape size = job->cropped(launch);
-    const Shape padded = launch.problem;
+    const auto layout = [&](Operand operand) { return operand_layout(operand, launch.problem, plan.design); };
     LaunchBuffers buffers{
-        .a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k), padded.m, padded.k),
-        .c = take_buffer(Operand::c, launch_bytes(padded, plan.design).c)};
-    const InputView b_part = product.b.block(k, n, size.k, size.n);
-    buffers.b = plan.design.b_layout == BLayout::row
-                    ? stage_once(b, {0, k, n}, Operand::b, b_part, padded.k, padded.n)
-                    : stage_once(b, {0, k, n}, Operand::b, b_part.transposed(), padded.n, padded.k);
+        .a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k), layout(Operand::a)),
+        .c = take_buffer(Operand::c, layout(Operand::c).bytes())};
+    buffers.b =
+        stage_once(b, {0, k, n}, Operand::b, product.b.block(k, n, size.k, size.n), layout(Operand::b));
     if (job->error) return;
     queue_.push(job, i, std::move(buffers));
   }
 }
 
-// Into a row-major matrix of `rows` x `cols`.
-SharedBuffer Launcher::stage(Operand operand, InputView part, Index rows, Index cols) {
-  const Index bytes = rows * cols * element_bytes(operand);
+SharedBuffer Launcher::stage(Operand operand, InputView part, OperandLayout layout) {
+  // So one copy serves a matrix in one layout and its transpose in the other.
+  if (std::exchange(layout.transposed, false)) part = part.transposed();
+  const Index bytes = layout.bytes();
   const auto copy_into = [&](SharedBuffer buffer) {
-    return std::make_unique<DeviceCopy>(std::move(buffer), part, rows, cols, host_, tally_,
+    return std::make_unique<DeviceCopy>(std::move(buffer), part, layout, host_, tally_,
                                         [this](const SharedBuffer& read) { await_readers(read); });
   };
-  const detail::Form form{detail::Form::Reader::npu, operand, rows, cols, static_cast<std::size_t>(bytes)};
+  const detail::Form form{detail::Form::Reader::npu, static_cast<std::size_t>(bytes), operand, layout};
   if (const auto cached =
           cache_.find(part, form, [&] { return copy_into(driver_.allocate(operand, bytes)); }))
     return static_cast<DeviceCopy&>(*cached).synced();

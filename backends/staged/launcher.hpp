@@ -31,7 +31,7 @@ class Launcher {
 
  private:
   void stage_launches(const std::shared_ptr<Job>& job, const detail::Product& product);
-  SharedBuffer stage(Operand operand, InputView part, Index rows, Index cols);
+  SharedBuffer stage(Operand operand, InputView part, OperandLayout layout);
   void await_readers(const SharedBuffer& buffer);
   SharedBuffer take_buffer(Operand operand, Index bytes);
   bool make_room();

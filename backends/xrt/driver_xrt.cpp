@@ -13,10 +13,10 @@
 #include <string_view>
 #include <system_error>
 
-#include "backends/staged/cache_flush.hpp"
 #include "backends/xrt/driver.hpp"
 #include "backends/xrt/process_bound.hpp"
 #include "backends/xrt/system.hpp"
+#include "src/runtime/cache_flush.hpp"
 #include "support/fail.hpp"
 
 // XRT exports its reader of xrt.ini, but installs no header for it.
@@ -56,8 +56,8 @@ void fence_cache_flushes() {
 // Unless xrt.ini sends syncs to the kernel driver, XRT's sync is only a slower flush.
 bool may_flush_directly() {
   using xrt_core::config::detail::get_bool_value;
-  static const bool direct = staged::can_flush_cache() && get_bool_value != nullptr &&
-                             !get_bool_value("Debug.force_driver_sync", false);
+  static const bool direct =
+      can_flush_cache() && get_bool_value != nullptr && !get_bool_value("Debug.force_driver_sync", false);
   return direct;
 }
 
@@ -95,8 +95,7 @@ class XrtBuffer final : public staged::DeviceBuffer {
  private:
   // A sync flushes cache lines, which some versions of XRT do with no fence.
   void sync(xclBOSyncDirection direction, Index offset_bytes, Index bytes) {
-    if (may_flush_directly())
-      return staged::flush_from_cache(static_cast<char*>(data()) + offset_bytes, bytes);
+    if (may_flush_directly()) return flush_from_cache(static_cast<char*>(data()) + offset_bytes, bytes);
     xrt::bo& bo = *bo_;
     fence_cache_flushes();
     translated(ErrorCode::device_fault, "cannot sync a buffer",

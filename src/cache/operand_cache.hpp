@@ -13,6 +13,7 @@
 
 #include "src/cache/copy.hpp"
 #include "xdna_gemm/context.hpp"
+#include "xdna_gemm/layout.hpp"
 
 namespace xdna_gemm::detail {
 
@@ -25,10 +26,9 @@ struct Form {
   };
 
   Reader reader = Reader::checker;
-  Operand operand = Operand::b;
-  Index rows = 0;  // with the padding
-  Index cols = 0;
   std::size_t bytes = 0;
+  Operand operand = Operand::b;  // these two are the NPU's
+  OperandLayout layout = {};
 
   friend bool operator==(const Form&, const Form&) = default;
 };

@@ -1,6 +1,7 @@
 // What a toolchain can build, for the maker of manifests and for the tuner.
 #pragma once
 
+#include "src/dataflow/plain/plain.hpp"
 #include "src/plan/geometry.hpp"
 #include "src/stream/cores.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -12,7 +13,7 @@ inline constexpr Index narrow_tile_rows = 16;
 
 // whole_array refuses a last group of row blocks that is not full.
 constexpr Index unit_row_blocks(Toolchain toolchain) {
-  return toolchain == Toolchain::whole_array ? row_blocks_per_group : 1;
+  return toolchain == Toolchain::whole_array ? plain::row_blocks_per_group : 1;
 }
 
 // memory_use() leaves them out, as whole_array has none. Only a tile that fills a core exactly fails.

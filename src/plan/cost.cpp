@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/base/names.hpp"
+#include "src/dataflow/dataflow.hpp"
 #include "src/plan/geometry.hpp"
 
 namespace xdna_gemm {
@@ -11,20 +12,16 @@ namespace {
 constexpr EnumNames<Bottleneck, 5> bottleneck_names{
     "bottleneck", {"dispatch", "arithmetic", "tile_overhead", "dma", "dram"}};
 
-// What one channel of a shim moves in a launch.
-struct ChannelLoad {
-  double runs = 0;
-  double run_bytes = 0;
+// In floating point, since a shape may be of any size.
+double all_bytes(const ChannelLoad& load) {
+  return static_cast<double>(load.operand_bytes()) * static_cast<double>(load.passes);
+}
 
-  ChannelLoad(Operand operand, double tiles, Index runs_in_tile, Index run_elements)
-      : runs(tiles * static_cast<double>(runs_in_tile)),
-        run_bytes(static_cast<double>(run_elements * element_bytes(operand))) {}
-
-  double bytes() const { return runs * run_bytes; }
-  double cycles(const DeviceCosts& costs) const {
-    return bytes() / costs.channel_bytes_per_cycle + runs * costs.run_overhead_cycles;
-  }
-};
+double channel_cycles(const ChannelLoad& load, const DeviceCosts& costs) {
+  const double bytes = all_bytes(load) / load.channels;
+  return bytes / costs.channel_bytes_per_cycle +
+         bytes / static_cast<double>(load.run_bytes()) * costs.run_overhead_cycles;
+}
 
 }  // namespace
 
@@ -40,21 +37,21 @@ Estimate estimate_launch(Shape launch, const Design& design) {
   const double c_tiles = static_cast<double>(blocks.m) * static_cast<double>(blocks.n);
   const double pairs = c_tiles * static_cast<double>(blocks.k);
 
-  const ChannelLoad a(Operand::a, pairs, design.rows_per_a_stream() * m, k);
-  const ChannelLoad b = design.b_layout == BLayout::col ? ChannelLoad(Operand::b, pairs, n, k)
-                                                        : ChannelLoad(Operand::b, pairs, k, n);
-  const ChannelLoad c(Operand::c, c_tiles, design.device.core_rows * m, n);
+  const auto [a, b, c] = load_of(scaled(blocks, design.block()), design).values;
   // With one buffer, a core stands idle while its tile of C leaves.
-  const double drain_cycles =
-      design.c_buffers == 1 ? c.bytes() / design.device.core_rows / costs.channel_bytes_per_cycle : 0;
-  const double traffic_bytes = design.a_streams() * a.bytes() + design.columns * (b.bytes() + c.bytes());
+  const double drain_cycles = design.c_buffers == 1 ? all_bytes(c) / c.channels / design.device.core_rows /
+                                                          costs.channel_bytes_per_cycle
+                                                    : 0;
+  const double traffic_bytes = all_bytes(a) + all_bytes(b) + all_bytes(c);
 
   Estimate estimate{
       .dispatch_seconds = costs.dispatch_seconds,
       .arithmetic_seconds = pairs * static_cast<double>(m * k) * static_cast<double>(n) / macs_per_cycle /
                             costs.cycles_per_second,
       .tile_overhead_seconds = (pairs * costs.tile_overhead_cycles + drain_cycles) / costs.cycles_per_second,
-      .dma_seconds = std::max({a.cycles(costs), b.cycles(costs), c.cycles(costs)}) / costs.cycles_per_second,
+      .dma_seconds =
+          std::max({channel_cycles(a, costs), channel_cycles(b, costs), channel_cycles(c, costs)}) /
+          costs.cycles_per_second,
       .dram_seconds = traffic_bytes / costs.dram_bytes_per_second,
   };
   estimate.seconds =

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "src/base/names.hpp"
+#include "src/dataflow/dataflow.hpp"
 #include "src/plan/geometry.hpp"
 #include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
@@ -12,9 +13,6 @@ namespace {
 
 constexpr EnumNames<BLayout, 2> b_layout_names{"B layout", {"col", "row"}};
 constexpr EnumNames<Operand, 3> operand_names{"operand", {"A", "B", "C"}};
-
-// One buffer is filled while the other is used.
-constexpr Index double_buffered = 2;
 
 void check_tile_suits_kernel(const Design& design) {
   const Shape tile = design.tile;
@@ -87,15 +85,7 @@ CoreKernel core_kernel(const Design& design) {
 
 MemoryUse memory_use(const Design& design) {
   check_geometry(design);
-  const auto [m, k, n] = design.tile;
-  const Index a = m * k * element_bytes(Operand::a);
-  const Index b = k * n * element_bytes(Operand::b);
-  const Index c = m * n * element_bytes(Operand::c);
-  return {
-      .core_bytes = double_buffered * (a + b) + design.c_buffers * c + design.device.core.stack_bytes,
-      .memory_tile_bytes =
-          double_buffered * (design.rows_per_a_stream() * a + b + design.device.core_rows * c),
-  };
+  return rules_of(design).memory_use(design);
 }
 
 BLayout parse_b_layout(std::string_view name) { return b_layout_names.parse(name); }

@@ -10,8 +10,8 @@
 
 namespace xdna_gemm {
 
-// Row blocks are issued in groups. Two groups are in flight, which just fills the queues of A and B.
-inline constexpr Index row_blocks_per_group = 2;
+// One buffer is filled while the other is used.
+inline constexpr Index double_buffered = 2;
 
 // Throws unless the tile, the columns and the C buffers make sense. It does not ask whether they fit.
 void check_geometry(const Design& design);
@@ -23,6 +23,12 @@ constexpr Shape scaled(Shape counts, Shape unit) {
 
 constexpr Shape count_parts(Shape whole, Shape part) {
   return {ceil_div(whole.m, part.m), ceil_div(whole.k, part.k), ceil_div(whole.n, part.n)};
+}
+
+// For cores that make one tile of C for each block of a launch, each over all of its K.
+constexpr RuntimeParameters loop_counts(Shape launch, const Design& design) {
+  const Shape blocks = count_parts(launch, design.block());
+  return {.k_tiles = blocks.k, .c_tiles_per_core = blocks.m * blocks.n};
 }
 
 constexpr bool is_empty(Shape shape) { return shape.m == 0 || shape.k == 0 || shape.n == 0; }
@@ -47,9 +53,6 @@ Index count_launches(Shape problem, const Design& design, Index unit_row_blocks)
 
 // The plan that cuts `padded` into launches of `part`, with smaller ones at its far edges.
 Plan cut_into_grid(Shape problem, Shape padded, Shape part, const Design& design);
-
-// What one stream moves for one row block or, for C, for the whole group that starts at that row block.
-Pattern shim_pattern(Operand operand, int stream, Index row_block, Shape launch, const Design& design);
 
 // launch_violation for a design that is known to be legal. `launch` may be any padded problem, even one that
 // its padding has taken past check_shape's limits.

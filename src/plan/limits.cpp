@@ -5,9 +5,10 @@
 #include <array>
 #include <cstddef>
 #include <initializer_list>
-#include <limits>
 #include <string_view>
 
+#include "src/base/saturating.hpp"
+#include "src/dataflow/dataflow.hpp"
 #include "src/plan/geometry.hpp"
 
 namespace xdna_gemm {
@@ -32,18 +33,6 @@ constexpr std::array<std::string_view, 15> messages{
     "{} bytes of DMA traffic are over a launch's limit of {}",
 };
 static_assert(messages.size() == static_cast<std::size_t>(Limit::launch_traffic_bytes) + 1);
-
-constexpr Index largest_index = std::numeric_limits<Index>::max();
-
-// For factors that are not negative.
-Index saturating_product(Index left, Index right) {
-  Index product = 0;
-  return __builtin_mul_overflow(left, right, &product) ? largest_index : product;
-}
-
-Index saturating_sum(Index left, Index right) {
-  return left > largest_index - right ? largest_index : left + right;
-}
 
 std::optional<Violation> first_exceeded(std::initializer_list<Violation> candidates) {
   for (const Violation& candidate : candidates) {
@@ -107,11 +96,9 @@ std::optional<Violation> size_violation(const Pattern& pattern, Index element_by
       {{Limit::run_words, run_words, shim.max_run_words}, {Limit::run_count, runs, shim.max_runs}});
 }
 
-// A launch's other transfers differ from its first three only by whole tiles of offset, or a shorter group.
-std::optional<Violation> transfer_violation(Shape launch, const Design& design) {
-  for (const Operand operand : {Operand::a, Operand::b, Operand::c}) {
-    const Pattern pattern = shim_pattern(operand, 0, 0, launch, design);
-    if (auto violation = shim_violation(pattern, element_bytes(operand), design.device)) {
+std::optional<Violation> transfer_violation(const LaunchLoad& load, const Device& device) {
+  for (const Operand operand : all_operands) {
+    if (auto violation = shim_violation(load[operand].transfer, load[operand].layout.unit_bytes(), device)) {
       violation->operand = operand;
       return violation;
     }
@@ -119,16 +106,10 @@ std::optional<Violation> transfer_violation(Shape launch, const Design& design) 
   return std::nullopt;
 }
 
-LaunchBytes bytes_of(Shape launch, const Design& design) {
-  const auto bytes = [](Operand operand, Index rows, Index cols) {
-    return saturating_product(saturating_product(rows, cols), element_bytes(operand));
-  };
-  const Index a = bytes(Operand::a, launch.m, launch.k);
-  const Index b = bytes(Operand::b, launch.k, launch.n);
-  const Index c = bytes(Operand::c, launch.m, launch.n);
-  const Index a_traffic = saturating_product(a, launch.n / design.block().n);
-  const Index b_traffic = saturating_product(b, launch.m / design.block().m);
-  return {a, b, c, saturating_sum(saturating_sum(a_traffic, b_traffic), c)};
+LaunchBytes bytes_of(const LaunchLoad& load) {
+  const auto& [a, b, c] = load.values;
+  return {a.layout.bytes(), b.layout.bytes(), c.layout.bytes(),
+          saturating_sum(saturating_sum(a.traffic_bytes(), b.traffic_bytes()), c.traffic_bytes())};
 }
 
 }  // namespace
@@ -149,22 +130,22 @@ std::optional<Violation> shim_violation(const Pattern& pattern, Index element_by
 std::optional<Violation> tile_violation(const Design& design) {
   const MemoryUse memory = memory_use(design);
   const Device& device = design.device;
-  const auto buffer = [&](Operand operand, Index elements) {
-    const Index words = elements * element_bytes(operand) / word_bytes;
-    return Violation{Limit::core_buffer_words, words, device.core.max_buffer_words, operand};
+  const PerOperand<Index> buffer_bytes = rules_of(design).core_buffer_bytes(design);
+  const auto buffer = [&](Operand operand) {
+    return Violation{Limit::core_buffer_words, buffer_bytes[operand] / word_bytes,
+                     device.core.max_buffer_words, operand};
   };
-  const auto [m, k, n] = design.tile;
   if (auto violation = first_exceeded({
-          buffer(Operand::a, m * k),
-          buffer(Operand::b, k * n),
-          buffer(Operand::c, m * n),
+          buffer(Operand::a),
+          buffer(Operand::b),
+          buffer(Operand::c),
           {Limit::core_memory_bytes, memory.core_bytes, device.core.memory_bytes},
           {Limit::memory_tile_bytes, memory.memory_tile_bytes, device.memory_tile_bytes},
       })) {
     return violation;
   }
   // The smallest launch in which no transfer is contiguous, and so exempt from the limits on sizes.
-  return transfer_violation(scaled({1, 2, 2}, design.block()), design);
+  return transfer_violation(load_of(scaled({1, 2, 2}, design.block()), design), device);
 }
 
 std::optional<Violation> launch_violation(Shape launch, const Design& design) {
@@ -174,8 +155,9 @@ std::optional<Violation> launch_violation(Shape launch, const Design& design) {
 }
 
 std::optional<Violation> extent_violation(Shape launch, const Design& design) {
-  if (auto violation = transfer_violation(launch, design)) return violation;
-  const LaunchBytes bytes = bytes_of(launch, design);
+  const LaunchLoad load = load_of(launch, design);
+  if (auto violation = transfer_violation(load, design.device)) return violation;
+  const LaunchBytes bytes = bytes_of(load);
   return first_exceeded({
       {Limit::launch_buffer_bytes, bytes.a, max_launch_buffer_bytes, Operand::a},
       {Limit::launch_buffer_bytes, bytes.b, max_launch_buffer_bytes, Operand::b},
@@ -187,7 +169,7 @@ std::optional<Violation> extent_violation(Shape launch, const Design& design) {
 
 LaunchBytes launch_bytes(Shape launch, const Design& design) {
   count_blocks(launch, design);
-  return bytes_of(launch, design);
+  return bytes_of(load_of(launch, design));
 }
 
 }  // namespace xdna_gemm

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <tuple>
 
+#include "src/dataflow/dataflow.hpp"
 #include "src/plan/geometry.hpp"
 #include "support/fail.hpp"
 
@@ -65,12 +66,11 @@ Cut choose_cut(Shape problem, const Design& design, Index unit_row_blocks) {
 }
 
 Launch make_launch(Shape origin, Shape problem, const Design& design) {
-  const Shape blocks = count_parts(problem, design.block());
   return {
       .origin = origin,
       .problem = problem,
       .tiles = count_parts(problem, design.tile),
-      .runtime_parameters = {.k_tiles = blocks.k, .c_tiles_per_core = blocks.m * blocks.n},
+      .runtime_parameters = rules_of(design).parameters(problem, design),
   };
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/dataflow/dataflow.hpp"
 #include "xdna_gemm/placement.hpp"
 
 namespace xdna_gemm {
@@ -25,8 +26,9 @@ inline TileAddress core_tile(std::size_t core, const Design& design, const Place
 
 // RuntimeParameters, for a launch within the limits.
 inline std::array<std::uint32_t, parameter_words> parameter_values(Shape launch, const Design& design) {
-  const Shape blocks = count_blocks(launch, design);
-  return {static_cast<std::uint32_t>(blocks.k), static_cast<std::uint32_t>(blocks.m * blocks.n)};
+  count_blocks(launch, design);
+  const auto [k_tiles, c_tiles] = rules_of(design).parameters(launch, design);
+  return {static_cast<std::uint32_t>(k_tiles), static_cast<std::uint32_t>(c_tiles)};
 }
 
 }  // namespace xdna_gemm

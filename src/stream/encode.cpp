@@ -40,10 +40,10 @@ void start_cores(std::vector<Op>& ops, Shape launch, const Design& design, const
   }
 }
 
-void start_transfer(std::vector<Op>& ops, const Transfer& transfer, int id, const Design& design,
+// The pattern counts units of `bytes`.
+void start_transfer(std::vector<Op>& ops, const Transfer& transfer, int id, Index bytes, const Design& design,
                     const Placement& placement) {
   const ShimChannel& channel = placement.channel(transfer.operand, transfer.stream);
-  const Index bytes = element_bytes(transfer.operand);
   const DescriptorWords words = encode_descriptor(make_descriptor(transfer.pattern, bytes, design.device));
   ops.emplace_back(BlockWriteOp{descriptor_address(channel.column, id), {words.begin(), words.end()}});
   ops.emplace_back(PatchOp{descriptor_address(channel.column, id, descriptor_address_word),
@@ -76,12 +76,14 @@ std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design, con
                             .columns = placement.partition_columns,
                             .memory_tile_rows = device.memory_tile_rows}};
   start_cores(stream.ops, launch, design, placement);
+  const LaunchLoad load = load_of(launch, design);
   DescriptorIds ids(design);
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* transfer = std::get_if<Transfer>(&event)) {
       const int id = take_descriptor(ids, *transfer, placement.channel(transfer->operand, transfer->stream),
                                      device.shim);
-      start_transfer(stream.ops, *transfer, id, design, placement);
+      start_transfer(stream.ops, *transfer, id, load[transfer->operand].layout.unit_bytes(), design,
+                     placement);
     } else {
       const Wait& wait = std::get<Wait>(event);
       const ShimChannel& channel = placement.channel(Operand::c, wait.stream);

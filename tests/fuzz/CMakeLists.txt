@@ -11,7 +11,7 @@ if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(root ${PROJECT_SOURCE_DIR})
   set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
     backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/shims src/xclbin/*
-    src/io/* src/manifest/* src/plan/* src/stream/* src/arithmetic/facts src/pack/subtile src/base/format src/base/shape
+    src/io/* src/manifest/* src/plan/* src/dataflow/* src/dataflow/*/* src/stream/* src/arithmetic/facts src/pack/subtile src/base/format src/base/shape
     tools/finetune/text/* tools/finetune/model/parameters tools/finetune/train/model_* tools/finetune/train/adapter
     tools/finetune/train/checkpoint tools/finetune/train/loss_curve tools/finetune/train/tensors)
   list(TRANSFORM parsers REPLACE ".+" "${root}/\\0.cpp")

@@ -4,7 +4,7 @@
 
 #include "xdna_gemm/shape.hpp"
 
-namespace xdna_gemm::staged {
+namespace xdna_gemm {
 
 // Whether the CPU has CLFLUSHOPT, as every Ryzen does.
 bool can_flush_cache();
@@ -18,4 +18,4 @@ void flush_from_cache(const void* memory, Index bytes);
 void copy_past_cache(const void* from, void* to, Index bytes);
 void end_copies_past_cache();
 
-}  // namespace xdna_gemm::staged
+}  // namespace xdna_gemm

@@ -1,4 +1,4 @@
-#include "backends/staged/cache_flush.hpp"
+#include "src/runtime/cache_flush.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -10,7 +10,7 @@
 
 #include "support/buffer.hpp"
 
-namespace xdna_gemm::staged {
+namespace xdna_gemm {
 
 #ifdef __x86_64__
 
@@ -54,4 +54,4 @@ void end_copies_past_cache() {}
 
 #endif
 
-}  // namespace xdna_gemm::staged
+}  // namespace xdna_gemm

@@ -1,0 +1,23 @@
+#include "src/dataflow/dataflow.hpp"
+
+#include "src/base/saturating.hpp"
+#include "src/dataflow/plain/plain.hpp"
+
+namespace xdna_gemm {
+
+Index ChannelLoad::operand_bytes() const {
+  OperandLayout dense = layout;
+  dense.pitch = dense.cols;
+  return dense.bytes();
+}
+
+Index ChannelLoad::traffic_bytes() const { return saturating_product(operand_bytes(), passes); }
+
+const DataflowRules& rules_of(const Design& /*design*/) { return plain::rules; }
+
+OperandLayout operand_layout(Operand operand, Shape launch, const Design& design) {
+  count_blocks(launch, design);
+  return load_of(launch, design).values.at(static_cast<std::size_t>(operand)).layout;
+}
+
+}  // namespace xdna_gemm

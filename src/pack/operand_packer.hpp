@@ -1,0 +1,25 @@
+// OperandLayout::pack for the library's own use: on a chosen target, with threads, a part at a time.
+#pragma once
+
+#include <cstddef>
+
+#include "src/pack/padded.hpp"
+#include "src/runtime/team.hpp"
+#include "xdna_gemm/layout.hpp"
+
+namespace xdna_gemm {
+
+class OperandPacker {
+ public:
+  OperandPacker(CpuTarget target, int threads) : round_(pack_padded_for(target)), threads_(threads) {}
+
+  // Fills `rows` x `cols` of the stored matrix: `source` at their top left, and zeros beyond it. Each range
+  // starts at a multiple of 64, and ends at one or at the layout's edge. The bytes bypass the CPU's caches.
+  void pack(InputView source, const OperandLayout& layout, Range rows, Range cols, std::byte* buffer) const;
+
+ private:
+  PackPadded round_;
+  int threads_;
+};
+
+}  // namespace xdna_gemm
