@@ -61,6 +61,14 @@ struct ShimLimits {
   friend bool operator==(const ShimLimits&, const ShimLimits&) = default;
 };
 
+// Of the tasks and locks that a stream may give a memory tile.
+struct MemoryTileLimits {
+  int max_lock_value = 63;
+  Index max_task_runs = 256;
+  int max_queued_tasks = 4;
+  friend bool operator==(const MemoryTileLimits&, const MemoryTileLimits&) = default;
+};
+
 // What an instruction stream says about its device, apart from the geometry.
 struct StreamFields {
   std::uint8_t generation = 0;  // in the header's first word
@@ -96,6 +104,7 @@ struct Device {
   Index memory_tile_bytes = 524288;
   CoreLimits core = {};
   ShimLimits shim = {};
+  MemoryTileLimits memory_tile = {};
   std::array<CoreKernel, all_capabilities.size()> kernels = {};  // in the order of Capability
   StreamFields stream = {};
   DriverFacts driver = {};

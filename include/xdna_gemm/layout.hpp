@@ -14,7 +14,16 @@ namespace xdna_gemm {
 enum class Storage {
   bf16_rows,
   f32_rows,
+  // A, in row-major tiles of 64 x 128. The tiles of a strip of 64 rows follow one another, and the strips go
+  // in the order 0, 4, 8, ..., 1, 5, 9, ..., so that each of the four streams reads one unbroken run.
+  bf16_bands,
+  // B's transpose, in blocks of 8 along K. B[p, j] is in block (j/64) 8K + (p/128) 1024 + (j%64/8) 128 +
+  // (p%128/8) 8 + j%8.
+  bfp16_panels,
 };
+
+// The exponent, and then eight signed mantissas in ascending K.
+inline constexpr Index bfp16_block_bytes = 9;
 
 struct ByteRange {
   Index offset = 0;
@@ -28,7 +37,8 @@ struct XDNA_GEMM_API OperandLayout {
   Index rows = 0;
   Index cols = 0;
   bool transposed = false;  // the stored matrix is the operand's transpose
-  Index pitch = cols;       // elements from one row to the next
+  Index pitch = cols;       // elements from one row to the next, where it is stored by rows
+  Rounding rounding = Rounding::ties_to_even;  // to bfp16
 
   // It saturates at the largest Index.
   Index bytes() const;

@@ -33,6 +33,8 @@ enum class Limit {
   launch_row_blocks,
   launch_buffer_bytes,
   launch_traffic_bytes,
+  queued_transfer_count,
+  slot_turn_count,
 };
 
 struct Violation {

@@ -1,8 +1,9 @@
-// How data moves in one launch. The DMAs do the tiling, so the host's buffers are plain padded matrices.
+// How data moves in one launch, between the host's buffers (layout.hpp) and the cores.
 //
-// The core in row y and column x computes C tile (core_rows i + y, columns j + x) for each block (i, j) in
-// row-major order, over ascending K. A tiles are broadcast along a row and B tiles along a column, and a
-// column's C tiles are stacked in its memory tile.
+// The core in row y and column x computes C tile (core_rows i + y, columns j + x) for each block (i, j), over
+// ascending K. The plain dataflow takes the blocks in row-major order, and the fused one in column-major
+// order. A tiles are broadcast along a row and B tiles along a column, and a column's C tiles are stacked in
+// its memory tile.
 //
 // These functions describe any geometry, legal or not. limits.hpp says whether a device can run it.
 #pragma once
@@ -30,7 +31,7 @@ struct Transfer {
   Operand operand = Operand::a;
   int stream = 0;      // the column for B and C; the group of core rows for A
   int descriptor = 0;  // its id under default_placement(); other placements need their own ids
-  Pattern pattern;     // over the launch's own padded matrix
+  Pattern pattern;     // over the launch's own buffer, in its layout's units
   friend bool operator==(const Transfer&, const Transfer&) = default;
 };
 
@@ -40,7 +41,24 @@ struct Wait {
   friend bool operator==(const Wait&, const Wait&) = default;
 };
 
-using ScheduleEvent = std::variant<Transfer, Wait>;
+// Sets a memory tile to pass one stream of B through a ring of slots. A slot is filled, is drained to the
+// cores `uses` times, and may then be filled again. Only the fused dataflow has these.
+struct SlotTasks {
+  static constexpr int slots = 8;
+
+  int stream = 0;
+  Index ring_words = 0;
+  Index uses = 1;    // over 1, B is resident
+  Index fills = 0;   // turns of the whole ring
+  Index drains = 0;  // likewise
+
+  // Where a slot starts in the ring, and so where the one before it ends.
+  constexpr Index first_word(int slot) const { return ring_words * slot / slots; }
+  friend bool operator==(const SlotTasks&, const SlotTasks&) = default;
+};
+
+// The cores get their parameters just before the first transfer of C.
+using ScheduleEvent = std::variant<Transfer, Wait, SlotTasks>;
 using Schedule = std::vector<ScheduleEvent>;
 
 // How many times design.block() goes into a launch along M, K and N. Throws unless each is whole and

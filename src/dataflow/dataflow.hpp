@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "xdna_gemm/layout.hpp"
 #include "xdna_gemm/plan.hpp"
@@ -26,6 +27,8 @@ struct ChannelLoad {
   OperandLayout layout;
   Pattern transfer;  // the largest; the others differ from it only by their offset, or by being shorter
   Index passes = 1;  // how many times the whole operand goes through
+  Index queued_transfers =
+      1;  // on a channel, of those that grow in number with the launch and are never awaited
 
   // Without the gaps between rows. Both saturate.
   Index operand_bytes() const;
@@ -34,10 +37,14 @@ struct ChannelLoad {
   Index run_bytes() const { return transfer.sizes.back() * layout.unit_bytes(); }
 };
 
-using LaunchLoad = PerOperand<ChannelLoad>;
+struct LaunchLoad : PerOperand<ChannelLoad> {
+  std::optional<SlotTasks> slots = {};  // for each stream of B
+};
 
 // `launch` is a positive multiple of design.block(), and may be past every limit.
 struct DataflowRules {
+  // Throws for a tile, format or other choice that the dataflow does not offer.
+  void (*check)(const Design& design);
   // The bytes of one of a core's buffers.
   PerOperand<Index> (*core_buffer_bytes)(const Design& design);
   MemoryUse (*memory_use)(const Design& design);

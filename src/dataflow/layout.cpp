@@ -1,18 +1,59 @@
 // Where a layout puts things. src/pack/operand_packer.cpp moves the values.
 #include "xdna_gemm/layout.hpp"
 
+#include <algorithm>
+
 #include "src/base/saturating.hpp"
+#include "src/dataflow/fused/fused.hpp"
 
 namespace xdna_gemm {
+namespace {
+
+constexpr Index a_streams = Device{}.core_rows;
+constexpr Index block_values = 8;
+
+// The bytes of one element, or of the block of bfp16 that holds it.
+ByteRange place_of(const OperandLayout& layout, Index row, Index col) {
+  const auto [m, k, n] = fused::tile;
+  const Index unit = layout.unit_bytes();
+  if (layout.storage == Storage::bf16_bands) {
+    const Index strip = row / m % a_streams * (layout.rows / m / a_streams) + row / m / a_streams;
+    return {(strip * m * layout.cols + col / k * m * k + row % m * k + col % k) * unit, unit};
+  }
+  if (layout.storage == Storage::bfp16_panels) {
+    const Index tile = row / n * (layout.cols / k) + col / k;
+    const Index block =
+        row % n / block_values * k + col % k / block_values * block_values + row % block_values;
+    return {tile * fused::b_tile_bytes + block * bfp16_block_bytes, bfp16_block_bytes};
+  }
+  return {(row * layout.pitch + col) * unit, unit};
+}
+
+}  // namespace
 
 Index OperandLayout::bytes() const {
+  if (storage == Storage::bfp16_panels)
+    return saturating_product(rows, cols / block_values * bfp16_block_bytes);
   return saturating_product(saturating_product(rows, pitch), unit_bytes());
 }
 
-Index OperandLayout::unit_bytes() const { return storage == Storage::f32_rows ? 4 : 2; }
+Index OperandLayout::unit_bytes() const {
+  return storage == Storage::f32_rows ? 4 : storage == Storage::bfp16_panels ? 1 : 2;
+}
 
+// Places rise along rows and columns, except that bands deal their strips of rows out to the streams.
 ByteRange OperandLayout::bytes_of(Index row, Index col, Index height, Index width) const {
-  return {(row * pitch + col) * unit_bytes(), ((height - 1) * pitch + width) * unit_bytes()};
+  const Index last_row = row + height - 1;
+  ByteRange first = place_of(*this, row, col);
+  ByteRange last = place_of(*this, last_row, col + width - 1);
+  if (storage == Storage::bf16_bands) {
+    const Index block_rows = a_streams * fused::tile.m;
+    const Index next_block = round_up(row, block_rows);
+    if (next_block <= last_row) first = place_of(*this, next_block, col);
+    const Index previous_block_end = (last_row + 1) / block_rows * block_rows - 1;
+    if (previous_block_end >= row) last = place_of(*this, previous_block_end, col + width - 1);
+  }
+  return {first.offset, last.offset + last.size - first.offset};
 }
 
 }  // namespace xdna_gemm

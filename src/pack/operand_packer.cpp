@@ -1,32 +1,59 @@
 #include "src/pack/operand_packer.hpp"
 
 #include <array>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
+#include "src/dataflow/fused/fused.hpp"
 #include "src/front/operands.hpp"
 #include "src/runtime/cache_flush.hpp"
 #include "src/runtime/fork_guard.hpp"
 #include "support/buffer.hpp"
 #include "support/fail.hpp"
+#include "xdna_gemm/arithmetic.hpp"
 
 namespace xdna_gemm {
 namespace {
 
+void store_blocks(MatrixView<const Bf16> piece, const OperandLayout& layout, Index row, Index col,
+                  std::byte* buffer) {
+  for (Index i = 0; i < piece.rows; ++i) {
+    for (Index j = 0; j < piece.cols; j += group_size) {
+      std::array<float, group_size> values{};
+      for (Index k = 0; k < group_size; ++k) values[k] = to_float(piece(i, j + k));
+      const Bfp16Block block = to_bfp16(values, layout.rounding);
+      std::byte* const to = buffer + layout.bytes_of(row + i, col + j, 1, 1).offset;
+      to[0] = static_cast<std::byte>(block.exponent);
+      std::memcpy(to + 1, block.mantissas.data(), group_size);
+    }
+  }
+}
+
 // `piece` belongs at (row, col) of the stored matrix.
 void store_piece(MatrixView<const Bf16> piece, const OperandLayout& layout, Index row, Index col,
                  std::byte* buffer) {
+  if (layout.storage == Storage::bfp16_panels) return store_blocks(piece, layout, row, col, buffer);
+  const Index longest_run = layout.storage == Storage::bf16_bands ? fused::tile.k : layout.cols;
   for (Index i = 0; i < piece.rows; ++i) {
-    const ByteRange run = layout.bytes_of(row + i, col, 1, piece.cols);
-    copy_past_cache(&piece(i, 0), buffer + run.offset, run.size);
+    for (Index j = 0, length = 0; j < piece.cols; j += length) {
+      length = std::min(piece.cols - j, longest_run - (col + j) % longest_run);
+      const ByteRange run = layout.bytes_of(row + i, col + j, 1, length);
+      copy_past_cache(&piece(i, j), buffer + run.offset, run.size);
+    }
   }
 }
 
 float stored_value(const OperandLayout& layout, const std::byte* buffer, Index row, Index col) {
-  const auto read = [&](auto value) {
-    std::memcpy(&value, buffer + layout.bytes_of(row, col, 1, 1).offset, sizeof value);
+  const auto read = [&](auto value, Index skipped_bytes = 0) {
+    std::memcpy(&value, buffer + layout.bytes_of(row, col, 1, 1).offset + skipped_bytes, sizeof value);
     return value;
   };
-  return layout.storage == Storage::f32_rows ? read(float{}) : to_float(read(Bf16{}));
+  if (layout.storage == Storage::f32_rows) return read(float{});
+  if (layout.storage != Storage::bfp16_panels) return to_float(read(Bf16{}));
+  const int exponent = read(std::uint8_t{});
+  if (exponent == Bfp16Block::not_finite) return std::numeric_limits<float>::quiet_NaN();
+  return std::ldexp(static_cast<float>(read(std::int8_t{}, 1 + col % group_size)), exponent - 133);
 }
 
 // Returns the operand as it is stored.

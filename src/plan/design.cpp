@@ -4,6 +4,7 @@
 
 #include "src/base/names.hpp"
 #include "src/dataflow/dataflow.hpp"
+#include "src/dataflow/fused/fused.hpp"
 #include "src/plan/geometry.hpp"
 #include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
@@ -12,6 +13,7 @@ namespace xdna_gemm {
 namespace {
 
 constexpr EnumNames<BLayout, 2> b_layout_names{"B layout", {"col", "row"}};
+constexpr EnumNames<Dataflow, 2> dataflow_names{"dataflow", {"plain", "fused"}};
 constexpr EnumNames<Operand, 3> operand_names{"operand", {"A", "B", "C"}};
 
 void check_tile_suits_kernel(const Design& design) {
@@ -40,6 +42,15 @@ void check_geometry(const Design& design) {
          to_string(design.tile));
   }
   check_shape(design.tile);
+  rules_of(design).check(design);
+}
+
+Design fast_design(const Device& device, Format format) {
+  if (format == Format::f32) return {.device = device, .format = format};
+  if (format == Format::bfp16)
+    return {
+        .device = device, .tile = fused::tile, .format = format, .c_buffers = 1, .dataflow = Dataflow::fused};
+  return {.device = device, .tile = {64, 64, 64}, .format = format, .c_buffers = 1};
 }
 
 void check_design(const Design& design) {
@@ -88,15 +99,19 @@ MemoryUse memory_use(const Design& design) {
   return rules_of(design).memory_use(design);
 }
 
+Dataflow parse_dataflow(std::string_view name) { return dataflow_names.parse(name); }
+std::string_view to_string(Dataflow dataflow) { return dataflow_names.name(dataflow); }
 BLayout parse_b_layout(std::string_view name) { return b_layout_names.parse(name); }
 std::string_view to_string(BLayout layout) { return b_layout_names.name(layout); }
 std::string_view to_string(Operand operand) { return operand_names.name(operand); }
 
 std::string to_string(const Design& design) {
-  return fmt::format("{}, {}x{} cores, tile {}, {}{}, {}-major B{}", design.device.name,
-                     design.device.core_rows, design.columns, to_string(design.tile),
-                     to_string(design.format), design.rounding == Rounding::floor ? " rounded down" : "",
-                     design.b_layout == BLayout::col ? "column" : "row",
+  return fmt::format("{}, {}x{} cores, tile {}, {}{}, {}{}", design.device.name, design.device.core_rows,
+                     design.columns, to_string(design.tile), to_string(design.format),
+                     design.rounding == Rounding::floor ? " rounded down" : "",
+                     design.dataflow == Dataflow::fused ? "fused"
+                     : design.b_layout == BLayout::col  ? "column-major B"
+                                                        : "row-major B",
                      design.c_buffers == 1 ? ", one C buffer" : "");
 }
 

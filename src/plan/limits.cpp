@@ -15,7 +15,7 @@ namespace xdna_gemm {
 namespace {
 
 // In the order of Limit. Each takes the figure and then the bound.
-constexpr std::array<std::string_view, 15> messages{
+constexpr std::array<std::string_view, 17> messages{
     "a buffer of {} words is over a core DMA's limit of {}",
     "a core needs {} bytes and has {}",
     "a memory tile needs {} bytes and has {}",
@@ -31,8 +31,10 @@ constexpr std::array<std::string_view, 15> messages{
     "{} row blocks are over a launch's limit of {}",
     "a buffer of {} bytes is over a launch's limit of {}",
     "{} bytes of DMA traffic are over a launch's limit of {}",
+    "{} transfers are over the {} that a shim's queue holds",
+    "{} turns of a ring of slots are over a memory tile's limit of {}",
 };
-static_assert(messages.size() == static_cast<std::size_t>(Limit::launch_traffic_bytes) + 1);
+static_assert(messages.size() == static_cast<std::size_t>(Limit::slot_turn_count) + 1);
 
 std::optional<Violation> first_exceeded(std::initializer_list<Violation> candidates) {
   for (const Violation& candidate : candidates) {
@@ -158,12 +160,17 @@ std::optional<Violation> extent_violation(Shape launch, const Design& design) {
   const LaunchLoad load = load_of(launch, design);
   if (auto violation = transfer_violation(load, design.device)) return violation;
   const LaunchBytes bytes = bytes_of(load);
+  const MemoryTileLimits& tasks = design.device.memory_tile;
   return first_exceeded({
       {Limit::launch_buffer_bytes, bytes.a, max_launch_buffer_bytes, Operand::a},
       {Limit::launch_buffer_bytes, bytes.b, max_launch_buffer_bytes, Operand::b},
       {Limit::launch_buffer_bytes, bytes.c, max_launch_buffer_bytes, Operand::c},
       {Limit::launch_traffic_bytes, bytes.traffic, max_launch_traffic_bytes},
       {Limit::launch_row_blocks, launch.m / design.block().m, max_launch_row_blocks},
+      {Limit::queued_transfer_count, load[Operand::b].queued_transfers, design.device.shim.max_queued_tasks,
+       Operand::b},
+      {Limit::slot_turn_count, load.slots ? load.slots->drains : 0,
+       tasks.max_queued_tasks * tasks.max_task_runs, Operand::b},
   });
 }
 

@@ -28,6 +28,8 @@ Schedule make_schedule(Shape launch, const Design& design) {
     fail(ErrorCode::illegal_design, "a launch of {} is too tall: {}; take it from a plan", to_string(launch),
          to_string(Violation{Limit::launch_row_blocks, row_blocks, max_launch_row_blocks}));
   }
+  if (load_of(launch, design)[Operand::b].queued_transfers > max_launch_row_blocks)
+    fail(ErrorCode::illegal_design, "a launch of {} is too wide: take it from a plan", to_string(launch));
   return rules_of(design).schedule(launch, design);
 }
 

@@ -54,9 +54,9 @@ LaunchLoad load(Shape launch, const Design& design) {
   const auto first = [&](Operand operand) { return shim_pattern(operand, 0, 0, launch, design); };
   const OperandLayout b = design.b_layout == BLayout::col ? OperandLayout{Storage::bf16_rows, n, k, true}
                                                           : OperandLayout{Storage::bf16_rows, k, n};
-  return {{{{design.a_streams(), {Storage::bf16_rows, m, k}, first(Operand::a), blocks.n},
-            {design.columns, b, first(Operand::b), blocks.m},
-            {design.columns, {Storage::f32_rows, m, n}, first(Operand::c)}}}};
+  return {{{{{design.a_streams(), {Storage::bf16_rows, m, k}, first(Operand::a), blocks.n},
+             {design.columns, b, first(Operand::b), blocks.m},
+             {design.columns, {Storage::f32_rows, m, n}, first(Operand::c)}}}}};
 }
 
 void issue_group(Schedule& schedule, DescriptorIds& ids, Index first_block, Shape launch,
@@ -96,6 +96,7 @@ Schedule schedule_of(Shape launch, const Design& design) {
 
 }  // namespace
 
-const DataflowRules rules{core_buffer_bytes, memory_in_use, loop_counts, load, schedule_of};
+const DataflowRules rules{
+    [](const Design& /*any*/) {}, core_buffer_bytes, memory_in_use, loop_counts, load, schedule_of};
 
 }  // namespace xdna_gemm::plain
