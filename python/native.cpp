@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -164,19 +165,22 @@ void keep_share_choices(const Context& context, const Choices& choices) {
     context.keep_share_choices(std::array{ShareChoice{to_shape(sizes), columns}});
 }
 
-void construct_design(Design* self, std::string_view device, const Sizes& tile, int columns,
-                      std::string_view format, std::string_view b_layout, int c_buffers,
-                      std::string_view rounding) {
-  const Design design{find_device(device),     to_shape(tile),           columns,
-                      parse_format(format),    parse_b_layout(b_layout), c_buffers,
-                      parse_rounding(rounding)};
-  if (design.format != Format::f32) check_design(design);
-  new (self) Design(design);
+using Options = decltype(DesignFlags::given);
+
+void construct_design(Design* self, const std::optional<std::string>& name, const Options& given) {
+  new (self) Design(DesignFlags{name, given}.design());
 }
 
-nb::tuple design_fields(const Design& design) {
-  return nb::make_tuple(design.device.name, to_tuple(design.tile), design.columns, to_string(design.format),
-                        to_string(design.b_layout), design.c_buffers, to_string(design.rounding));
+nb::dict design_fields(const Design& design) {
+  nb::dict fields;
+  for (const DesignOption& option : design_options()) {
+    const std::string text = option.get(design);
+    using enum DesignOption::Type;
+    fields[nb::cast(option.name)] = option.type == number  ? nb::cast(std::stoi(text))
+                                    : option.type == shape ? nb::object(to_tuple(parse_shape(text)))
+                                                           : nb::cast(text);
+  }
+  return fields;
 }
 
 void construct_context(Context* self, const std::optional<std::string>& backend, const std::string& manifest,
@@ -236,7 +240,9 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // a context in a global, such as the default one, may outlive the module
   nb::register_exception_translator(translate_error);
 
-  nb::class_<Design>(module, "Design").def("__init__", construct_design).def("fields", design_fields);
+  nb::class_<Design>(module, "Design")
+      .def("__init__", construct_design, "name"_a.none(), "given"_a)
+      .def("fields", design_fields);
 
   nb::class_<PackedMatrix>(module, "PackedMatrix")
       .def("shape", [](const PackedMatrix& self) { return std::pair(self.rows(), self.cols()); })
@@ -281,9 +287,6 @@ void bind(nb::module_& module) {
   bind_gemm<Input>(context);  // first, since an overload that is tried uses up a DLPack capsule
   bind_gemm<PackedMatrix>(context);
 
-  module.def("default_device",
-             [](std::string_view format) { return default_device(parse_format(format)).name; });
-  module.def("device_columns", [](std::string_view device) { return find_device(device).columns; });
   module.def("plan", plan_fields);
   module.def("write_manifest", write_manifest_of, WithoutGil());
   module.def("cpu_targets", cpu_targets);

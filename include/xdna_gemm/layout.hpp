@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string_view>
 
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/export.h"
@@ -21,6 +22,8 @@ enum class Storage {
   // (p%128/8) 8 + j%8.
   bfp16_panels,
 };
+
+XDNA_GEMM_API std::string_view to_string(Storage storage);  // as the enumerator is spelt
 
 // The exponent, and then eight signed mantissas in ascending K.
 inline constexpr Index bfp16_block_bytes = 9;

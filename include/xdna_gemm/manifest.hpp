@@ -16,7 +16,7 @@
 
 namespace xdna_gemm {
 
-inline constexpr int manifest_version = 1;
+inline constexpr int manifest_version = 2;
 inline constexpr std::string_view manifest_file_name = "manifest.json";
 inline constexpr Index max_manifest_launches = 16384;
 

@@ -1,43 +1,41 @@
-// The options that choose a design and a backend, by name, as the programs and the C API take them.
+// The options that choose a design and a backend, by name, as the programs, C, Python and manifests have
+// them.
 #pragma once
 
-#include <algorithm>
+#include <functional>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {
 
-// The first that has the format.
-inline Device default_device(Format format) {
-  const auto able = std::ranges::find_if(devices(), [&](const Device& device) {
-    return format == Format::f32 || device.support(required_capability(format)) != Support::absent;
-  });
-  return able != devices().end() ? *able : Design{}.device;
-}
+// One field of a Design.
+struct DesignOption {
+  enum class Type { word, number, shape };
+  enum class Scope { arithmetic, geometry };  // a manifest's families share the first kind
 
-struct DesignFlags {
-  std::optional<std::string> device = {};
-  std::string tile = to_string(Design{}.tile);
-  std::optional<int> columns = {};
-  std::string format{to_string(Design{}.format)};
-  std::string b_layout{to_string(Design{}.b_layout)};
-  int c_buffers = Design{}.c_buffers;
-  std::string rounding{to_string(Design{}.rounding)};
+  std::string_view name;  // a flag has dashes for its underscores
+  Type type{};
+  Scope scope{};
+  std::string_view help;
+  std::string (*get)(const Design& design) = nullptr;
+  void (*set)(Design& design, std::string_view text) = nullptr;
+};
+
+XDNA_GEMM_API std::span<const DesignOption> design_options();
+
+struct XDNA_GEMM_API DesignFlags {
+  // The design to start from, "paper" or "fast". Without it, naming a device or bfp16 gives fast, unless a
+  // part of the geometry is named too.
+  std::optional<std::string> name = {};
+  std::map<std::string, std::string, std::less<>> given = {};  // by DesignOption::name
 
   // Throws for an unknown name or an illegal design.
-  Design design() const {
-    Design chosen{.tile = parse_shape(tile),
-                  .format = parse_format(format),
-                  .b_layout = parse_b_layout(b_layout),
-                  .c_buffers = c_buffers,
-                  .rounding = parse_rounding(rounding)};
-    chosen.device = device ? find_device(*device) : default_device(chosen.format);
-    chosen.columns = columns.value_or(chosen.device.columns);
-    if (chosen.format != Format::f32) check_design(chosen);
-    return chosen;
-  }
+  Design design() const;
 };
 
 struct ContextFlags {

@@ -38,8 +38,8 @@ XDNA_GEMM_API const char* xdna_gemm_version(void);
 typedef struct xdna_gemm_context xdna_gemm_context;
 
 /* Options go by name, so that new ones break no binary: backend, manifest, family, threads, cpu_target,
- * npu_share, cache_bytes, device, format, rounding, tile, columns, b_layout and c_buffers. The values are the
- * command line's. */
+ * npu_share, cache_bytes, design, device, format, rounding, tile, columns, b_layout, c_buffers and dataflow.
+ * The values are the command line's. */
 typedef struct xdna_gemm_option {
   const char* name;
   const char* value;

@@ -94,7 +94,7 @@ class Context:
 
     @property
     def design(self) -> Design:
-        return Design(*self._native.design().fields())
+        return Design(**self._native.design().fields())
 
     @property
     def threads(self) -> int:

@@ -1,7 +1,9 @@
 """Designs, and how one runs a product. docs/planning.md explains both."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, overload
+from dataclasses import InitVar, dataclass
+from typing import Any, NamedTuple, overload
+
+import numpy as np
 
 from . import _native
 from ._arrays import Array
@@ -12,29 +14,39 @@ Shape = tuple[int, int, int]  # M, K and N
 
 @dataclass(frozen=True)
 class Design:
-    """What an xclbin fixes. By default, the first device that has the format, and all of its columns."""
+    """What an xclbin fixes. The fields that are left out come from the design `name`, "paper" or "fast".
+
+    Without a name, giving just a device or bfp16 starts from fast, and anything else from paper.
+    """
 
     device: str | None = None
-    tile: Shape = (64, 64, 32)
+    tile: Shape | None = None
     columns: int | None = None
-    format: str = "bf16"
-    b_layout: str = "col"
-    c_buffers: int = 2
-    rounding: str = "ties_to_even"
+    format: str | None = None
+    b_layout: str | None = None
+    c_buffers: int | None = None
+    rounding: str | None = None
+    dataflow: str | None = None
+    name: InitVar[str | None] = None
 
-    def __post_init__(self) -> None:
-        if self.device is None:
-            object.__setattr__(self, "device", _native.default_device(self.format))
-        if self.columns is None:
-            object.__setattr__(self, "columns", _native.device_columns(str(self.device)))
-        native_design(self)
+    def __post_init__(self, name: str | None) -> None:
+        vars(self).update(_native.Design(name, _as_text(vars(self))).fields())
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        """Fills in any field that is newer than the pickle."""
+        vars(self).update(vars(Design(**stored)))
+
+
+def _as_text(fields: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: "x".join(map(str, value)) if np.ndim(value) == 1 else str(value)
+        for name, value in fields.items()
+        if value is not None
+    }
 
 
 def native_design(design: Design | None) -> _native.Design:
-    d = design or Design()
-    return _native.Design(
-        str(d.device), d.tile, d.columns or 0, d.format, d.b_layout, d.c_buffers, d.rounding
-    )
+    return _native.Design(None, {} if design is None else _as_text(vars(design)))
 
 
 class Launch(NamedTuple):

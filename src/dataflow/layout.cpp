@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "src/base/names.hpp"
 #include "src/base/saturating.hpp"
 #include "src/dataflow/fused/fused.hpp"
 
@@ -31,6 +32,11 @@ ByteRange place_of(const OperandLayout& layout, Index row, Index col) {
 
 }  // namespace
 
+std::string_view to_string(Storage storage) {
+  return EnumNames<Storage, 4>{"storage", {"bf16_rows", "f32_rows", "bf16_bands", "bfp16_panels"}}.name(
+      storage);
+}
+
 Index OperandLayout::bytes() const {
   if (storage == Storage::bfp16_panels)
     return saturating_product(rows, cols / block_values * bfp16_block_bytes);
@@ -49,9 +55,10 @@ ByteRange OperandLayout::bytes_of(Index row, Index col, Index height, Index widt
   if (storage == Storage::bf16_bands) {
     const Index block_rows = a_streams * fused::tile.m;
     const Index next_block = round_up(row, block_rows);
-    if (next_block <= last_row) first = place_of(*this, next_block, col);
+    if (next_block <= last_row && row % block_rows >= fused::tile.m) first = place_of(*this, next_block, col);
     const Index previous_block_end = (last_row + 1) / block_rows * block_rows - 1;
-    if (previous_block_end >= row) last = place_of(*this, previous_block_end, col + width - 1);
+    if (previous_block_end >= row && last_row % block_rows < block_rows - fused::tile.m)
+      last = place_of(*this, previous_block_end, col + width - 1);
   }
   return {first.offset, last.offset + last.size - first.offset};
 }

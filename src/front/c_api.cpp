@@ -96,14 +96,16 @@ void set_option(ContextFlags& flags, std::string_view name, std::string_view val
     field = whole_number<std::size_t>(name, value);
     return true;
   };
-  DesignFlags& design = flags.design;
+  const auto of_design = [&](const DesignOption& option) {
+    if (!matches(option.name)) return false;
+    flags.design.given[std::string(name)] = value;
+    return true;
+  };
   const bool found = text("backend", flags.backend) || text("manifest", flags.manifest) ||
                      text("family", flags.family) || number("threads", flags.threads) ||
                      text("cpu_target", flags.cpu_target) || text("npu_share", flags.npu_share) ||
-                     bytes("cache_bytes", flags.cache_bytes) || text("device", design.device) ||
-                     text("format", design.format) || text("rounding", design.rounding) ||
-                     text("tile", design.tile) || number("columns", design.columns) ||
-                     text("b_layout", design.b_layout) || number("c_buffers", design.c_buffers);
+                     bytes("cache_bytes", flags.cache_bytes) || text("design", flags.design.name) ||
+                     std::ranges::any_of(design_options(), of_design);
   if (!found) fail(ErrorCode::invalid_argument, "there is no option '{}': use one of {}", name, known);
 }
 

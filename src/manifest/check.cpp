@@ -122,6 +122,8 @@ void check_family(const Family& family, const Manifest& manifest) {
     fail(invalid, "its device, format or rounding differs from the first family's: use a manifest for each");
   }
   check_design(design);
+  if (design.dataflow != Dataflow::plain && manifest.toolchain == Toolchain::whole_array)
+    fail(invalid, "whole_array has only the plain dataflow: use the toolchain builtin");
   check_problems(family);
   if (manifest.built()) {
     check_builds(family, manifest.toolchain);

@@ -41,7 +41,7 @@ JsonField JsonField::operator[](std::string_view key) const {
   fail(ErrorCode::bad_file, "{} lacks the field '{}'", name(), key);
 }
 
-void JsonField::allow_only(std::initializer_list<std::string_view> keys) const {
+void JsonField::allow_only(const std::vector<std::string_view>& keys) const {
   if (!value_->is_object()) refuse("an object");
   for (const auto& field : value_->items()) {
     if (std::ranges::count(keys, field.key()) == 0) {

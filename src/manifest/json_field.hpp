@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,7 +24,7 @@ class JsonField {
 
   JsonField operator[](std::string_view key) const;
   std::optional<JsonField> find(std::string_view key) const;
-  void allow_only(std::initializer_list<std::string_view> keys) const;
+  void allow_only(const std::vector<std::string_view>& keys) const;
   std::vector<JsonField> items(std::size_t max_count) const;
   std::vector<JsonField> tuple(std::size_t count) const;  // an array of just that many
 

@@ -34,6 +34,11 @@ Family make_family(Family family, std::span<const ProblemRequest> requests, Tool
 std::vector<Family> narrow_and_wide(std::span<const ProblemRequest> requests,
                                     const ManifestOptions& options) {
   Design narrow = options.design;
+  if (narrow.dataflow != Dataflow::plain)  // only that one has a choice of tiles
+    narrow = {.device = narrow.device,
+              .columns = narrow.columns,
+              .format = narrow.format,
+              .rounding = narrow.rounding};
   narrow.tile.m = narrow_tile_rows;
   const Index last_narrow_row = narrow.block().m * unit_row_blocks(options.toolchain);
 
@@ -59,8 +64,9 @@ void check_manifest_options(const ManifestOptions& options) {
   const Design& design = options.design;
   check_design(design);
   if (options.toolchain == Toolchain::whole_array && design.c_buffers != 2) {
-    fail(ErrorCode::illegal_design,
-         "whole_array always builds two C buffers on a core: use 2, and a tile that fits");
+    fail(
+        ErrorCode::illegal_design,
+        "whole_array always builds two C buffers on a core: use 2 and a tile that fits, or the design paper");
   }
   if (!has_room_for_parameters(design, options.toolchain)) {
     fail(ErrorCode::illegal_design,

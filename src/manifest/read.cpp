@@ -6,6 +6,7 @@
 #include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/manifest.hpp"
+#include "xdna_gemm/named_options.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -67,12 +68,22 @@ BuiltLaunch read_build(const JsonField& field) {
   return {read_shape(field["launch"]), read_artefact(field["stream"]), read_xclbin(field)};
 }
 
-Design read_design(const JsonField& field, Design design) {
-  field.allow_only({"tile", "columns", "b_layout", "c_buffers"});
-  design.tile = read_shape(field["tile"]);
-  design.columns = static_cast<int>(field["columns"].integer());
-  design.b_layout = parse_b_layout(field["b_layout"].text());
-  design.c_buffers = static_cast<int>(field["c_buffers"].integer());
+// Version 1 has only the plain dataflow, and does not name it.
+Design read_design(const JsonField& field, Design design, Index version) {
+  std::vector<std::string_view> names;
+  for (const DesignOption& option : design_options()) {
+    if (option.scope == DesignOption::Scope::geometry && (version > 1 || option.name != "dataflow"))
+      names.push_back(option.name);
+  }
+  field.allow_only(names);
+  for (const std::string_view name : names) {
+    const DesignOption& option = *std::ranges::find(design_options(), name, &DesignOption::name);
+    const JsonField value = field[name];
+    using enum DesignOption::Type;
+    option.set(design, option.type == number  ? std::to_string(value.integer())
+                       : option.type == shape ? to_string(read_shape(value))
+                                              : value.text());
+  }
   return design;
 }
 
@@ -85,10 +96,10 @@ RowRange read_rows(const JsonField& family) {
   return {ends[0].integer(), ends[1].integer()};
 }
 
-Family read_family(const JsonField& field, const Design& shared) {
+Family read_family(const JsonField& field, const Design& shared, Index version) {
   field.allow_only({"name", "rows", "enabled", "design", "problems", "rearms_barrier", "xclbin", "builds"});
   Family family{.name = field["name"].text(),
-                .design = read_design(field["design"], shared),
+                .design = read_design(field["design"], shared, version),
                 .rows = read_rows(field),
                 .problems = read_list(field["problems"], read_problem),
                 .xclbin = read_xclbin(field)};
@@ -132,7 +143,8 @@ void check_arithmetic(const JsonField& field, const Design& design) {
 
 Manifest read_root(const JsonField& root) {
   // First, because a later version may have other fields.
-  if (const Index version = root["version"].integer(); version > manifest_version) {
+  const Index version = root["version"].integer();
+  if (version > manifest_version) {
     fail(ErrorCode::bad_file,
          "it is a version {} manifest, and this release reads up to {}: update xdna-gemm", version,
          manifest_version);
@@ -151,7 +163,7 @@ Manifest read_root(const JsonField& root) {
   Manifest manifest{.toolchain = parse_toolchain(toolchain["name"].text())};
   if (!toolchain["version"].is_null()) manifest.toolchain_version = toolchain["version"].text();
   for (const JsonField& family : root["families"].items(max_families)) {
-    manifest.families.push_back(read_family(family, shared));
+    manifest.families.push_back(read_family(family, shared, version));
   }
   check_manifest(manifest);
   return manifest;

@@ -31,7 +31,9 @@ OrderedJson problem_json(const Problem& problem, Arithmetic arithmetic) {
 
 OrderedJson family_json(const Family& family) {
   OrderedJson design = family.design;
-  for (const char* shared : {"device", "format", "rounding"}) design.erase(shared);
+  for (const DesignOption& option : design_options()) {
+    if (option.scope == DesignOption::Scope::arithmetic) design.erase(std::string(option.name));
+  }
   OrderedJson json = {{"name", family.name},
                       {"rows", {family.rows.first, family.rows.last}},
                       {"enabled", family.enabled},

@@ -54,6 +54,7 @@ Design fast_design(const Device& device, Format format) {
 }
 
 void check_design(const Design& design) {
+  core_kernel(design);
   check_geometry(design);
   check_tile_suits_kernel(design);
   if (design.rounding != Rounding::ties_to_even && design.format != Format::bfp16) {

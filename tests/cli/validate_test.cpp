@@ -137,7 +137,7 @@ TEST_CASE("one differing bit is a miss between two backends of one arithmetic") 
 }
 
 TEST_CASE("bfp16 chooses the first device that has it") {
-  CHECK(DesignFlags{.format = "bfp16"}.design().device.name == "npu2");
+  CHECK(DesignFlags{.given = {{"format", "bfp16"}}}.design().device.name == "npu2");
   CHECK(DesignFlags{}.design() == Design{});
 }
 

@@ -14,10 +14,12 @@ TEST_CASE("the shipped manifests are fresh") {
   INFO("docs/bundles.md has the commands that write them");
   const Program program;
   CHECK(program.output("manifest gpt2") == shipped("gpt2-npu1.json"));
-  CHECK(program.output("manifest gpt2 --device npu2") == shipped("gpt2-npu2.json"));
+  CHECK(program.output("manifest gpt2 --format bfp16") == shipped("gpt2-npu2-bfp16.json"));
   for (const std::string device : {"npu1", "npu2"}) {
-    CHECK(program.output("manifest gpt2 --toolchain builtin --device " + device) ==
-          shipped("gpt2-" + device + "-builtin.json"));
+    CHECK(program.output("manifest gpt2 --device " + device) == shipped("gpt2-" + device + "-fast.json"));
+    for (const std::string ending : {".json", "-builtin.json"})
+      CHECK(program.output("manifest gpt2 --design paper --device " + device) ==
+            shipped("gpt2-" + device + ending));
   }
   CHECK(run_process({XDNA_GEMM_EXAMPLE}).out == shipped("gpt2-npu1.json"));
 }
@@ -29,7 +31,16 @@ TEST_CASE("a design takes all of its device's columns unless told otherwise") {
     program.output(std::string("manifest 1x1x1 -o out ") + options);
     CHECK(read_manifest(program.folder / "out").families.at(0).design.columns == columns);
   }
-  CHECK(Design{.device = npu2}.columns == 4);
+}
+
+TEST_CASE("a fused family has a plain narrow one beside it and no place under whole_array") {
+  const Program program;
+  program.output("manifest 300x200x100 --format bfp16 --narrow -o out");
+  const std::vector<Family> families = read_manifest(program.folder / "out").families;
+  CHECK(families.at(0).design == Design{.tile = {16, 64, 32}, .format = Format::bfp16});
+  CHECK(families.at(1).design == fast_design(npu2, Format::bfp16));
+  program.output("manifest 300x200x100 --format bfp16 --toolchain whole_array -o out");
+  CHECK(read_manifest(program.folder / "out").families.at(0).design.dataflow == Dataflow::plain);
 }
 
 TEST_CASE("a toolchain is given only what it can build") {

@@ -100,7 +100,8 @@ TEST_CASE("each fault in a file has its own message") {
   const std::size_t xclbin_at = good.find("\"xclbin\"");
   const std::string xclbin_line = good.substr(xclbin_at, good.find('\n', xclbin_at) - xclbin_at);
   const std::vector<std::array<std::string, 3>> faults{
-      {R"("version": 1)", R"("version": 2, "novelty": 0)", "version 2 manifest"},
+      {R"("version": 1)", R"("version": 3, "novelty": 0)", "version 3 manifest"},
+      {R"("version": 1)", R"("version": 2)", "families[0].design lacks"},
       {R"(["bf16_matmul"])", R"(["bfp16_matmul"])", "'bfp16_matmul', which npu1 lacks"},
       {R"(["bf16_matmul"])", R"(["fp8_matmul"])", "'fp8_matmul', which this release does not know"},
       {R"(["bf16_matmul"])", "[]", "must list 'bf16_matmul'"},

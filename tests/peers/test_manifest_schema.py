@@ -18,9 +18,7 @@ def test_the_schema_is_one():
     Draft202012Validator.check_schema(SCHEMA)
 
 
-@pytest.mark.parametrize(
-    "path", [FROZEN, ROOT / "manifests/gpt2-npu1.json", ROOT / "manifests/gpt2-npu2.json"]
-)
+@pytest.mark.parametrize("path", [FROZEN, *sorted(ROOT.glob("manifests/gpt2-*.json"))])
 def test_stored_manifests_are_valid(path):
     VALIDATOR.validate(json.loads(path.read_bytes()))
 

@@ -66,7 +66,7 @@ TEST_CASE("an illegal design is refused with the limit and the figure") {
   CHECK_ERROR(check_design({.columns = 3}), "power of two");
   CHECK_ERROR(check_design({.columns = 0}), "0 columns");
   CHECK_ERROR(check_design({.c_buffers = 3}), "3 C buffers");
-  CHECK_ERROR(check_design({.format = Format::bfp16}), "lacks the capability bfp16_matmul");
+  CHECK_ERROR(check_design({.device = npu1, .format = Format::bfp16}), "lacks the capability bfp16_matmul");
   CHECK_ERROR(make_plan({1, 1, 1}, {.format = Format::f32}), "only on the CPU");
 }
 

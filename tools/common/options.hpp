@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <optional>
 #include <type_traits>
 
@@ -35,16 +36,23 @@ CLI::Option* add_option(CLI::App& app, const char* name, T& target, const char* 
 }
 
 inline void declare(CLI::App& app, DesignFlags& design) {
-  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
-    add_option(app, name, value, help)->type_name(type)->capture_default_str()->group("Design");
-  };
-  add("--device", design.device, "NAME", "npu1 or npu2; by default the first that has the format");
-  add("--tile", design.tile, "MxKxN", "What one core multiplies at a time");
-  add("--columns", design.columns, "N", "Columns of cores: 1, 2, 4 or 8; by default all that the device has");
-  add("--format", design.format, "NAME", "bf16, bfp16, or f32 as a CPU-only baseline");
-  add("--rounding", design.rounding, "NAME", "How bfp16 is rounded: ties_to_even or floor");
-  add("--b-layout", design.b_layout, "NAME", "How B lies in the NPU's buffer: col or row");
-  add("--c-buffers", design.c_buffers, "N", "C tiles on each core: 2, or 1 to fit a larger tile");
+  add_option(app, "--design", design.name,
+             "paper (64x64x32 tiles) or fast; by default fast if only a device or a format is named")
+      ->type_name("NAME")
+      ->group("Design");
+  for (const DesignOption& option : design_options()) {
+    std::string flag = "--" + std::string(option.name);
+    std::ranges::replace(flag, '_', '-');
+    const auto take = [&design, &option](const std::string& text) {
+      design.given[std::string(option.name)] = text;
+    };
+    using enum DesignOption::Type;
+    app.add_option_function<std::string>(flag, take, std::string(option.help))
+        ->type_name(option.type == number  ? "N"
+                    : option.type == shape ? "MxKxN"
+                                           : "NAME")
+        ->group("Design");
+  }
 }
 
 inline void declare_cpu(CLI::App& app, ContextFlags& context) {

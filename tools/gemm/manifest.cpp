@@ -62,7 +62,7 @@ std::vector<ProblemRequest> chosen_requests(const ManifestCommand& command, bool
 ManifestOptions chosen_options(const ManifestCommand& command) {
   const Toolchain toolchain = parse_toolchain(command.toolchain);
   DesignFlags flags = command.design;
-  if (toolchain == Toolchain::whole_array && !command.given.tile) flags.tile = whole_array_tile;
+  if (toolchain == Toolchain::whole_array) flags.given.try_emplace("tile", whole_array_tile);
   return {.design = flags.design(), .toolchain = toolchain, .narrow_family = command.narrow};
 }
 

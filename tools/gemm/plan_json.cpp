@@ -38,6 +38,8 @@ void print_plan_object(OrderedJson head, const Plan& plan, bool transfers) {
     const LaunchBytes bytes = launch_bytes(launch.problem, plan.design);
     OrderedJson json = launch;
     json["buffer_bytes"] = {bytes.a, bytes.b, bytes.c};
+    for (const Operand operand : {Operand::a, Operand::b, Operand::c})
+      json["layouts"].push_back(operand_layout(operand, launch.problem, plan.design));
     json["traffic_bytes"] = bytes.traffic;
     if (transfers) json.update(schedule_json(make_schedule(launch.problem, plan.design)));
     return json;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gemm/plan_pictures.hpp"
+#include "gemm/plan_report.hpp"
 #include "xdna_gemm/cost.hpp"
 #include "xdna_gemm/placement.hpp"
 
@@ -94,6 +95,14 @@ std::string overview_table(std::span<const PageEntry> entries) {
   return html + "</table>";
 }
 
+std::string slot_panel(Shape launch, const Design& design) {
+  const std::string route = describe_slots(launch, design);
+  if (route.empty()) return {};
+  return fmt::format(
+      R"(<div class="key">{}<small>The cores take C's blocks in this order. {}.</small></div>)",
+      block_order_picture(count_blocks(launch, design)), route);
+}
+
 std::string shim_lanes(Shape launch, const Design& design) {
   const Placement placement = default_placement(design);
   std::map<int, std::vector<std::string>> lanes;
@@ -103,12 +112,17 @@ std::string shim_lanes(Shape launch, const Design& design) {
       lanes[placement.channel(Operand::c, wait->stream).column].emplace_back("<b>wait</b>");
       continue;
     }
+    if (const auto* tasks = std::get_if<SlotTasks>(&event)) {
+      lanes[placement.channel(Operand::b, tasks->stream).column].push_back(
+          fmt::format("<b class=B>slots: fill &times;{}, drain &times;{}</b>", tasks->fills, tasks->drains));
+      continue;
+    }
     const auto& [operand, stream, descriptor, pattern] = std::get<Transfer>(event);
     first_patterns.try_emplace(operand, pattern);
     lanes[placement.channel(operand, stream).column].push_back(
         fmt::format("<b class={0}>{0}+{1}</b>", to_string(operand), pattern.offset));
   }
-  std::string html = R"(<table class="lanes">)";
+  std::string html = slot_panel(launch, design) + R"(<table class="lanes">)";
   for (auto& [shim, events] : lanes) {
     if (events.size() > lane_head_events + lane_tail_events + 1) {
       const std::size_t hidden = events.size() - lane_head_events - lane_tail_events;
@@ -117,7 +131,8 @@ std::string shim_lanes(Shape launch, const Design& design) {
     }
     html += fmt::format("<tr><th>Shim {}<td>{}", shim, fmt::join(events, ""));
   }
-  html += "</table><p><small>In issue order, with offsets in elements. The first of each:";
+  html += fmt::format("</table><p><small>In issue order, with offsets in {}. The first of each:",
+                      schedule_units(design));
   for (const auto& [operand, pattern] : first_patterns) {
     html += fmt::format(" {} has sizes {} and strides {}.", to_string(operand), fmt::join(pattern.sizes, " "),
                         fmt::join(pattern.strides, " "));

@@ -112,6 +112,25 @@ std::string tile_picture(const Plan& plan) {
       drawn_matrix(Operand::b, c_x, c_y - margin - k.pixels, k, n), drawn_matrix(Operand::c, c_x, c_y, m, n));
 }
 
+std::string block_order_picture(Shape blocks) {
+  constexpr Index width = 44;
+  constexpr Index height = 20;
+  const Index rows = std::min<Index>(blocks.m, 4);
+  const Index cols = std::min<Index>(blocks.n, 8);
+  std::string cells;
+  for (Index cell = 0; cell < rows * cols; ++cell) {
+    const Index col = cell / rows;
+    const Index row = cell % rows;
+    cells +=
+        fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{}" fill="{}"/><text x="{}" y="{}">{}</text>)",
+                    col * width, row * height, width - 2, height - 2, col % 2 == 0 ? "#cfe0f5" : "#a9c6ea",
+                    col * width + 4, row * height + 14, col * blocks.m + row + 1);
+  }
+  return fmt::format(
+      R"(<svg width="{}" height="{}" role="img" aria-label="The order of C's blocks">{}</svg>)", cols * width,
+      rows * height, cells);
+}
+
 std::string launch_picture(const Plan& plan) {
   constexpr double width = 1000;
   constexpr double least_pixels = 4;  // finer lines would merge

@@ -19,4 +19,7 @@ std::string tile_picture(const Plan& plan);
 // How the launches divide C. The plan must have a launch.
 std::string launch_picture(const Plan& plan);
 
+// A launch's first blocks of C, numbered down each column in turn, with a shade for each panel of B.
+std::string block_order_picture(Shape blocks);
+
 }  // namespace xdna_gemm::cli

@@ -32,6 +32,12 @@ struct Step {
 
 std::string listed_roles(const WorkloadGemm& gemm);
 
+// What the patterns of the design's schedules count.
+std::string_view schedule_units(const Design& design);
+
+// What the memory tiles do with B in a launch. Empty for a dataflow that has no slots.
+std::string describe_slots(Shape launch, const Design& design);
+
 // `transfers` adds the shims' schedules.
 void print_plan_text(const Plan& plan, bool transfers);
 void print_step_text(const Step& step, bool transfers);

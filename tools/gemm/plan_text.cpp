@@ -5,6 +5,7 @@
 
 #include "gemm/plan_report.hpp"
 #include "gemm/tuning.hpp"
+#include "xdna_gemm/layout.hpp"
 #include "xdna_gemm/schedule.hpp"
 
 namespace xdna_gemm::cli {
@@ -20,12 +21,17 @@ void print_design(const Design& design) {
 }
 
 void print_schedule(Shape launch, const Design& design) {
-  fmt::print("\nschedule of {}, in elements\n", to_string(launch));
+  fmt::print("\nschedule of {}, in {}\n", to_string(launch), schedule_units(design));
   constexpr std::string_view row = "{:<7} {:>10} {:>10}  {:<24} {}\n";
   fmt::print(row, "stream", "descriptor", "offset", "sizes", "strides");
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* wait = std::get_if<Wait>(&event)) {
       fmt::print("wait for C{}\n", wait->stream);
+      continue;
+    }
+    if (const auto* tasks = std::get_if<SlotTasks>(&event)) {
+      fmt::print("slots for B{}: a ring of {} words, filled {} and drained {} times\n", tasks->stream,
+                 tasks->ring_words, tasks->fills, tasks->drains);
       continue;
     }
     const auto& [operand, stream, descriptor, pattern] = std::get<Transfer>(event);
@@ -46,10 +52,30 @@ void print_launch_kinds(const Plan& plan) {
     fmt::print("{:>7}  {:<20} {:>7} {:>14} {:>7.2f} {:>7.2f} {:>7.2f}\n", count, to_string(launch.problem),
                launch.runtime_parameters.k_tiles, launch.runtime_parameters.c_tiles_per_core,
                mebibytes(bytes.a), mebibytes(bytes.b), mebibytes(bytes.c));
+    if (const std::string route = describe_slots(launch.problem, plan.design); !route.empty())
+      fmt::print("{:>7}  {}\n", "", route);
   }
 }
 
 }  // namespace
+
+std::string_view schedule_units(const Design& design) {
+  return operand_layout(Operand::b, design.block(), design).unit_bytes() == 1 ? "elements, and bytes for B"
+                                                                              : "elements";
+}
+
+std::string describe_slots(Shape launch, const Design& design) {
+  for (const ScheduleEvent& event : make_schedule(launch, design)) {
+    const auto* const tasks = std::get_if<SlotTasks>(&event);
+    if (tasks == nullptr) continue;
+    const Shape blocks = count_blocks(launch, design);
+    return fmt::format("B is {} {} slots of {:.1f} KiB on each memory tile, and is read {}",
+                       tasks->fills == blocks.n ? "resident in" : "streamed through", SlotTasks::slots,
+                       static_cast<double>(tasks->first_word(1) * word_bytes) / 1024,
+                       tasks->uses == blocks.m ? "once" : fmt::format("{} times", blocks.m));
+  }
+  return {};
+}
 
 std::string listed_roles(const WorkloadGemm& gemm) {
   std::string roles;

@@ -22,6 +22,8 @@ ContextOptions baseline_options(const Context& subject, const ValidateCommand& c
   if (against.format) design.format = parse_format(*against.format);
   if (against.device && *against.device != design.device.name)
     design = {.device = find_device(*against.device), .format = design.format, .rounding = design.rounding};
+  if (design.dataflow == Dataflow::fused && design.format != Format::bfp16)
+    design = fast_design(design.device, design.format);
   if (design.format != Format::bfp16) design.rounding = Rounding::ties_to_even;
   if (against.rounding) design.rounding = parse_rounding(*against.rounding);
   if (design.format == Format::f32) options.backend = Backend::cpu;

@@ -6,6 +6,8 @@
 #include <variant>
 
 #include "xdna_gemm/cost.hpp"
+#include "xdna_gemm/layout.hpp"
+#include "xdna_gemm/named_options.hpp"
 #include "xdna_gemm/plan.hpp"
 #include "xdna_gemm/schedule.hpp"
 #include "xdna_gemm/workload.hpp"
@@ -19,12 +21,13 @@ inline constexpr int plan_json_version = 1;
 inline void to_json(OrderedJson& json, const Shape& shape) { json = {shape.m, shape.k, shape.n}; }
 
 inline void to_json(OrderedJson& json, const Design& design) {
-  json = {{"device", design.device.name},
-          {"tile", design.tile},
-          {"columns", design.columns},
-          {"format", to_string(design.format)},
-          {"b_layout", to_string(design.b_layout)},
-          {"c_buffers", design.c_buffers}};
+  for (const DesignOption& option : design_options()) {
+    const std::string text = option.get(design);
+    using enum DesignOption::Type;
+    json[std::string(option.name)] = option.type == number  ? OrderedJson(std::stoi(text))
+                                     : option.type == shape ? OrderedJson(parse_shape(text))
+                                                            : OrderedJson(text);
+  }
 }
 
 inline void to_json(OrderedJson& json, const Role& role) {
@@ -45,6 +48,19 @@ inline void to_json(OrderedJson& json, const Transfer& transfer) {
           {"sizes", transfer.pattern.sizes},        {"strides", transfer.pattern.strides}};
 }
 
+inline void to_json(OrderedJson& json, const SlotTasks& tasks) {
+  json = {{"stream", tasks.stream}, {"slots", SlotTasks::slots}, {"ring_words", tasks.ring_words},
+          {"uses", tasks.uses},     {"fills", tasks.fills},      {"drains", tasks.drains}};
+}
+
+inline void to_json(OrderedJson& json, const OperandLayout& layout) {
+  json = {{"storage", to_string(layout.storage)},
+          {"rows", layout.rows},
+          {"cols", layout.cols},
+          {"transposed", layout.transposed},
+          {"pitch", layout.pitch}};
+}
+
 inline void to_json(OrderedJson& json, const Estimate& estimate) {
   json = {{"seconds", estimate.seconds},
           {"bottleneck", to_string(bottleneck(estimate))},
@@ -55,18 +71,24 @@ inline void to_json(OrderedJson& json, const Estimate& estimate) {
           {"dram_seconds", estimate.dram_seconds}};
 }
 
-// The fields "transfers" and "waits". A wait keeps its place by counting the transfers before it.
+// The fields "transfers", "waits" and "slot_tasks". A wait keeps its place by counting the transfers before
+// it.
 inline OrderedJson schedule_json(const Schedule& schedule) {
   OrderedJson transfers = OrderedJson::array();
   OrderedJson waits = OrderedJson::array();
+  OrderedJson slot_tasks = OrderedJson::array();
   for (const ScheduleEvent& event : schedule) {
     if (const auto* wait = std::get_if<Wait>(&event)) {
       waits.push_back({{"stream", wait->stream}, {"after_transfers", transfers.size()}});
+    } else if (const auto* tasks = std::get_if<SlotTasks>(&event)) {
+      slot_tasks.push_back(*tasks);
     } else {
       transfers.push_back(std::get<Transfer>(event));
     }
   }
-  return {{"transfers", std::move(transfers)}, {"waits", std::move(waits)}};
+  return {{"transfers", std::move(transfers)},
+          {"waits", std::move(waits)},
+          {"slot_tasks", std::move(slot_tasks)}};
 }
 
 // Everything but the design, which plans may share, and the launches, which may be too many to hold as JSON.
