@@ -1,4 +1,4 @@
-// A core's control flow, which is all of the array's state that outlasts a run:
+// A core's control flow, whose state outlasts a run:
 //
 //   for ever: wait until the lock is 1; read the parameters; release the lock if the design re-arms;
 //             compute c_tiles_per_core tiles of C, each over k_tiles tiles of A and B
@@ -9,7 +9,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "src/stream/cores.hpp"
 #include "xdna_gemm/placement.hpp"
@@ -65,20 +64,6 @@ class Core {
   std::uint32_t lock_ = 0;
   RuntimeParameters read_;
   Index tiles_left_ = 0;
-};
-
-// A loaded xclbin.
-struct Array {
-  // The placement has been checked.
-  static Array load(const Design& design, const Placement& placement, bool rearms_barrier) {
-    const Core core = placement.cores.empty() ? Core::compiled_for(placement.only_launch.value(), design)
-                                              : Core(rearms_barrier);
-    return {design, placement, std::vector(core_count(design), core)};
-  }
-
-  Design design;
-  Placement placement;
-  std::vector<Core> cores;  // in the order of Placement::cores
 };
 
 }  // namespace xdna_gemm::sim

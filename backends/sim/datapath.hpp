@@ -1,27 +1,26 @@
-// Moves the numbers of a run: from the host's buffers through the shims' walks and the memory tiles'
-// transforms into the cores' sub-tiles, through the exact arithmetic, and back the same way.
+// Moves the numbers of a run: from the host's buffers through the shims' walks to the dataflow's model, which
+// multiplies with the exact arithmetic, and back the same way.
 #pragma once
 
 #include <cstddef>
 #include <span>
 #include <vector>
 
-#include "backends/exact/accumulate.hpp"
+#include "backends/sim/array.hpp"
 #include "backends/sim/flow.hpp"
-#include "support/buffer.hpp"
-#include "xdna_gemm/subtile.hpp"
 
 namespace xdna_gemm::sim {
 
 struct HostBuffers {
-  std::span<const Bf16> a;
-  std::span<const Bf16> b;
+  std::span<const std::byte> a;
+  std::span<const std::byte> b;
   std::span<float> c;
 };
 
 class Datapath {
  public:
-  Datapath(const Design& design, int threads, CpuTarget target);
+  // The array must outlive it.
+  Datapath(Array& array, int threads, CpuTarget target);
 
   void run(const Work& work, const HostBuffers& host);
   std::size_t scratch_bytes() const;
@@ -36,26 +35,20 @@ class Datapath {
 
   // One thread's tiles in flight.
   struct Workspace {
-    explicit Workspace(const Design& design);
+    explicit Workspace(const Array& array);
     std::size_t bytes() const;
 
-    Buffer memory_tile;  // one tile in plain order
-    Buffer core;         // the same tile in sub-tiles
-    Buffer a, b, sums;   // the operands of a whole group, side by side
-    Buffer arithmetic;
+    Buffer a, b;  // a group's tiles, as the memory tiles receive them
+    Buffer c;     // one tile, as a memory tile sends it
+    Buffer sums;  // of the whole group
+    CoreScratch cores;
   };
 
   void compute(const Group& group, const Work& work, const HostBuffers& host, Workspace& space) const;
-  void load(Operand operand, const Flow& flow, Index tile, std::span<const Bf16> host, MatrixView<Bf16> to,
-            Workspace& space) const;
-  void store(MatrixView<const float> from, const Flow& flow, Index tile, std::span<float> host,
-             Workspace& space) const;
 
-  Design design_;
+  Array& array_;
   int threads_;
   exact::Accumulate accumulate_;
-  PerOperand<Pattern> transforms_;
-  PerOperand<SubtileLayout> layouts_;
   std::vector<Workspace> workspaces_;
 };
 

@@ -37,6 +37,13 @@ void for_each_run(const Pattern& pattern, Range part, Visit&& visit) {
   }
 }
 
+// A memory tile reads its buffer by a pattern, and whoever receives the elements stores them in order.
+template <class T>
+void read_by(const Pattern& pattern, const T* from, T* to) {
+  for_each_run(pattern, {0, walk_length(pattern)},
+               [&](Index place, Index length) { to = std::copy_n(from + place, length, to); });
+}
+
 // Where in a host buffer each word of a channel's sequence lies. Everything here counts words.
 class Flow {
  public:
@@ -65,21 +72,6 @@ class Flow {
   };
   std::vector<Walk> walks_;
 };
-
-// The words of one core's tile.
-inline Index tile_words(Operand operand, const Design& design) {
-  const auto [m, k, n] = design.tile;
-  const Index elements = operand == Operand::a ? m * k : operand == Operand::b ? k * n : m * n;
-  return elements * element_bytes(operand) / word_bytes;
-}
-
-// The words that a memory tile takes or gives at a time: it splits A between rows, and stacks C.
-inline Index stack_words(Operand operand, const Design& design) {
-  const int tiles = operand == Operand::a   ? design.rows_per_a_stream()
-                    : operand == Operand::b ? 1
-                                            : design.device.core_rows;
-  return tiles * tile_words(operand, design);
-}
 
 // What a stream that ran without a fault made the array do. In a round, every core computes one tile of C.
 struct Work {

@@ -39,7 +39,7 @@ std::optional<Deliveries> count_deliveries(std::span<const Op> ops, const Array&
   }
   PerOperand<Index> stacks;
   for (const Operand operand : all_operands) {
-    const Index stack = stack_words(operand, array.design);
+    const Index stack = array.stack_words(operand);
     stacks[operand] = words[array.placement.channel(operand, 0)] / stack;
     for (const ShimChannel& channel : array.placement.channels(operand)) {
       if (words[channel] != stacks[operand] * stack) return std::nullopt;
@@ -169,7 +169,7 @@ class Interpreter {
   // C that has left a column proves that its cores had their inputs: every stream of A, but only the column's
   // own stream of B, since other columns may lag.
   void retire_inputs(int column, Index c_words) {
-    const Index rounds = ceil_div(c_words, stack_words(Operand::c, array_.design));
+    const Index rounds = ceil_div(c_words, array_.stack_words(Operand::c));
     for (Channel& input : shims_.channels()) {
       if (input.operand == Operand::a || (input.operand == Operand::b && input.stream == column)) {
         input.retire(words_after(rounds, input));
@@ -222,8 +222,7 @@ class Interpreter {
   }
 
   Index words_after(Index rounds, const Channel& channel) const {
-    return rounds * (channel.operand == Operand::c ? 1 : k_tiles_) *
-           stack_words(channel.operand, array_.design);
+    return rounds * (channel.operand == Operand::c ? 1 : k_tiles_) * array_.stack_words(channel.operand);
   }
 
   Fault at(const Core& core, FaultKind kind) const {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "backends/sim/core.hpp"
+#include "backends/sim/array.hpp"
 #include "backends/sim/flow.hpp"
 #include "xdna_gemm/stream.hpp"
 

@@ -8,60 +8,39 @@ namespace xdna_gemm {
 namespace sim {
 namespace {
 
-// Counted in tiles, in the matrix as it is multiplied.
-struct TilePlace {
-  Index row = 0;
-  Index col = 0;
-  friend bool operator==(const TilePlace&, const TilePlace&) = default;
-};
-
 // One operand's buffer, cut into the cores' tiles.
 class TiledBuffer {
  public:
-  TiledBuffer(Operand operand, Shape launch, const Design& design, const Work& work)
-      : operand_(operand),
-        flows_(work.flows[operand]),
-        transposed_(operand == Operand::b && design.b_layout == BLayout::col) {
-    const auto stored = [&](Shape shape) {
-      const Index rows = operand == Operand::b ? shape.k : shape.m;
-      const Index cols = operand == Operand::a ? shape.k : shape.n;
-      return std::pair(transposed_ ? cols : rows,
-                       (transposed_ ? rows : cols) * element_bytes(operand) / word_bytes);
-    };
-    std::tie(tile_rows_, tile_row_words_) = stored(design.tile);
-    row_words_ = stored(launch).second;
-  }
+  TiledBuffer(Operand operand, Shape launch, const Array& array, const Work& work)
+      : operand_(operand), work_(work), grid_(array.model->grid(operand, launch)) {}
 
   // Throws unless the stream's words, at this count of tiles, are those of one whole tile in row-major order.
   TilePlace tile(int stream, Index number) const {
-    const Index size = tile_rows_ * tile_row_words_;
+    const Index size = grid_.tile_rows * grid_.tile_row_words;
     Index first = 0;
     Index seen = 0;
     bool in_order = true;
-    flows_[stream].for_each_run({number * size, (number + 1) * size}, [&](Index place, Index length) {
+    work_.flows[operand_][stream].for_each_run({number * size, (number + 1) * size}, [&](Index place,
+                                                                                         Index length) {
       if (seen == 0) first = place;
-      const Index within_row = seen % tile_row_words_;
-      in_order = in_order && place == first + seen / tile_row_words_ * row_words_ + within_row &&
-                 (within_row + length <= tile_row_words_ || tile_row_words_ == row_words_);
+      const Index within_row = seen % grid_.tile_row_words;
+      in_order = in_order && place == first + seen / grid_.tile_row_words * grid_.row_words + within_row &&
+                 (within_row + length <= grid_.tile_row_words || grid_.tile_row_words == grid_.row_words);
       seen += length;
     });
-    const Index row = first / row_words_;
-    const Index word = first % row_words_;
-    if (!in_order || row % tile_rows_ != 0 || word % tile_row_words_ != 0) {
+    const Index row = first / grid_.row_words;
+    const Index word = first % grid_.row_words;
+    if (!in_order || row % grid_.tile_rows != 0 || word % grid_.tile_row_words != 0) {
       fail(ErrorCode::bad_file, "what stream {0}{1} moves from byte {2} on is no tile of {0}",
            to_string(operand_), stream, first * word_bytes);
     }
-    const TilePlace stored{row / tile_rows_, word / tile_row_words_};
-    return transposed_ ? TilePlace{stored.col, stored.row} : stored;
+    return grid_.in_matrix({row / grid_.tile_rows, word / grid_.tile_row_words});
   }
 
  private:
   Operand operand_;
-  const std::vector<Flow>& flows_;
-  bool transposed_;
-  Index tile_rows_ = 0;
-  Index tile_row_words_ = 0;
-  Index row_words_ = 0;
+  const Work& work_;
+  TileGrid grid_;
 };
 
 // The first pass has shown that no tile of C is written twice, so the right number of them is all of C.
@@ -74,11 +53,12 @@ void check_counts(const Work& work, Shape launch, const Design& design) {
 }
 
 // Each tile of C must come from its own row of A and column of B. The rounding needs K to ascend.
-void check_product(const Work& work, Shape launch, const Design& design) {
+void check_product(const Work& work, Shape launch, const Array& array) {
+  const Design& design = array.design;
   check_counts(work, launch, design);
-  const TiledBuffer a(Operand::a, launch, design, work);
-  const TiledBuffer b(Operand::b, launch, design, work);
-  const TiledBuffer c(Operand::c, launch, design, work);
+  const TiledBuffer a(Operand::a, launch, array, work);
+  const TiledBuffer b(Operand::b, launch, array, work);
+  const TiledBuffer c(Operand::c, launch, array, work);
   const int rows = design.device.core_rows;
   const int sharing_a = design.rows_per_a_stream();
   std::vector<TilePlace> a_tiles(rows);
@@ -117,7 +97,7 @@ Placement learn_placement(std::span<const std::uint32_t> words, Shape launch, co
     Placement placement = read_placement(stream, launch, design);
     sim::Array array = sim::Array::load(design, placement, true);
     const PerOperand<Index> buffer_words{{bytes.a / word_bytes, bytes.b / word_bytes, bytes.c / word_bytes}};
-    sim::check_product(sim::interpret(stream.ops, array, buffer_words), launch, design);
+    sim::check_product(sim::interpret(stream.ops, array, buffer_words), launch, array);
     return placement;
   } catch (const Error& error) {
     fail(ErrorCode::bad_file,

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/sim/core.hpp"
+#include "backends/sim/array.hpp"
 #include "backends/sim/flow.hpp"
 #include "src/stream/writes.hpp"
 

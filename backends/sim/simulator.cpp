@@ -38,7 +38,7 @@ struct Simulator::State {
   explicit State(const SimulatorOptions& options)
       : as_loaded(load_xclbin(options)),
         array(as_loaded),
-        datapath(options.design, resolve_threads(options.threads), find_target(options.cpu_target)) {}
+        datapath(array, resolve_threads(options.threads), find_target(options.cpu_target)) {}
 
   const sim::Array as_loaded;
   sim::Array array;
@@ -59,7 +59,7 @@ void Simulator::run(std::span<const std::uint32_t> stream, std::span<const Bf16>
   try {
     const sim::Work work =
         sim::interpret(decoded.ops, state_->array, {{words_in(a), words_in(b), words_in(c)}});
-    state_->datapath.run(work, {a, b, c});
+    state_->datapath.run(work, {std::as_bytes(a), std::as_bytes(b), c});
   } catch (const DeviceFault& fault) {
     state_->fault = fault;
     throw;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/xclbin/dataflow.hpp"
-#include "src/xclbin/kernel_readings.hpp"
+#include "src/xclbin/recogniser.hpp"
+#include "src/xclbin/routes.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm::xclbin {
@@ -56,7 +56,10 @@ class GemmFinder {
     xclbin.a = a_streams(first.a);
     xclbin.columns = static_cast<int>(stacks.size());
     xclbin.c_buffers = first.c_buffers;
-    xclbin.readings = kernel_readings(first.a.front().traffic, first.b.traffic, first.c);
+    for (const Recogniser recognise : recognisers) {
+      for (const KernelReading& reading : recognise(first.a.front().traffic, first.b.traffic, first.c))
+        xclbin.readings.push_back(reading);
+    }
     require(!xclbin.readings.empty(),
             "its memory tiles do not cut A, B and C into any known kernel's sub-tiles");
   }

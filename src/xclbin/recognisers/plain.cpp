@@ -1,8 +1,8 @@
-#include "src/xclbin/kernel_readings.hpp"
-
+// The plain dataflow: the memory tiles cut all three operands into some kernel's sub-tiles.
 #include <cmath>
 
 #include "src/plan/geometry.hpp"
+#include "src/xclbin/recogniser.hpp"
 
 namespace xdna_gemm::xclbin {
 namespace {
@@ -47,22 +47,9 @@ void add_readings(std::vector<KernelReading>& readings, KernelReading kernel, co
 
 }  // namespace
 
-Loops simplest_loops(const Pattern& words) {
-  Loops loops;
-  for (std::size_t loop = words.sizes.size(); loop-- > 0;) {
-    if (words.sizes[loop] == 1) continue;
-    if (!loops.empty() && words.strides[loop] == loops.back().first * loops.back().second) {
-      loops.back().first *= words.sizes[loop];
-    } else {
-      loops.emplace_back(words.sizes[loop], words.strides[loop]);
-    }
-  }
-  return loops;
-}
-
 // The widths and sub-tiles are those of mlir-aie's kernels. 8-bit inputs can pass for half as many 16-bit
 // ones, so the first widths that fit are taken.
-std::vector<KernelReading> kernel_readings(const TileTraffic& a, const TileTraffic& b, const TileTraffic& c) {
+std::vector<KernelReading> recognise_plain(const TileTraffic& a, const TileTraffic& b, const TileTraffic& c) {
   constexpr std::pair<Index, Index> widths[] = {{2, 4}, {2, 2}, {1, 4}, {1, 2}, {1, 1}};
   constexpr Shape vmacs[] = {{4, 8, 4}, {4, 8, 8}, {8, 8, 8}, {4, 4, 4}, {4, 4, 8}};
   std::vector<KernelReading> readings;

@@ -1,4 +1,4 @@
-#include "src/xclbin/dataflow.hpp"
+#include "src/xclbin/routes.hpp"
 
 #include <array>
 #include <set>
