@@ -14,13 +14,17 @@ const T& item(const std::vector<T>& items, Index index) {
   return items[static_cast<std::size_t>(index)];
 }
 
-// Returns the end of what it wrote.
-std::byte* gather(const Flow& flow, Range part, const std::byte* from, std::byte* to) {
-  flow.for_each_run(part, [&](Index place, Index words) {
-    to = std::copy_n(from + place * word_bytes, words * word_bytes, to);
-  });
-  return to;
-}
+// Copies runs of words to one place after another.
+struct Gatherer {
+  std::byte* next;
+
+  // Of a buffer that starts at `first_word`.
+  auto from(std::span<const std::byte> buffer, Index first_word = 0) {
+    return [=, this](Index place, Index words) {
+      next = std::copy_n(buffer.data() + (place - first_word) * word_bytes, words * word_bytes, next);
+    };
+  }
+};
 
 }  // namespace
 
@@ -51,6 +55,7 @@ Datapath::Datapath(Array& array, int threads, CpuTarget target)
 std::size_t Datapath::scratch_bytes() const {
   std::size_t bytes = 0;
   for (const Workspace& space : workspaces_) bytes += space.bytes();
+  for (const Pool& pool : array_.pools) bytes += pool.bytes.size();
   return bytes;
 }
 
@@ -65,6 +70,10 @@ void Datapath::run(const Work& work, const HostBuffers& host) {
   const Index team_size = std::min<Index>(usable_threads(threads_), strips * rows);
   while (std::ssize(workspaces_) < team_size) workspaces_.emplace_back(array_);
 
+  // A pool starts with whatever was there. These bytes are blocks that make their results NaN.
+  for (Pool& pool : array_.pools)
+    pool.bytes.resize(static_cast<std::size_t>(rules_of(design).pool_bytes), std::byte{0xFF});
+
   run_team(static_cast<int>(team_size), [&](Teammate self) {
     const Range share = self.share(strips * rows);
     for (Index next = share.begin; next < share.end;) {
@@ -75,6 +84,22 @@ void Datapath::run(const Work& work, const HostBuffers& host) {
       next += group.rows.size();
     }
   });
+  leave_in_pools(work, host);
+}
+
+Index Datapath::pool_word(Index stream) const {
+  return item(array_.placement.slots, stream).pool_address / word_bytes;
+}
+
+void Datapath::leave_in_pools(const Work& work, const HostBuffers& host) {
+  for (Index stream = 0; stream < std::ssize(work.relays); ++stream) {
+    std::byte* const pool = array_.pools[static_cast<std::size_t>(stream)].bytes.data();
+    for (const SlotPiece& piece : item(work.relays, stream).written) {
+      Gatherer slot{pool + (piece.at - pool_word(stream)) * word_bytes};
+      item(work.flows[Operand::b], stream)
+          .for_each_run({piece.from, piece.from + piece.length}, slot.from(host.b));
+    }
+  }
 }
 
 void Datapath::compute(const Group& group, const Work& work, const HostBuffers& host,
@@ -89,14 +114,18 @@ void Datapath::compute(const Group& group, const Work& work, const HostBuffers& 
   const Index split = design.rows_per_a_stream();
   const Range k_tiles = nth(round, work.k_tiles);
   for (Index tile = k_tiles.begin; tile < k_tiles.end; ++tile) {
-    std::byte* a = space.a.data<std::byte>();
+    Gatherer a{space.a.data<std::byte>()};
     for (Index y = rows.begin; y < rows.end; ++y) {
-      a = gather(item(work.flows[Operand::a], y / split),
-                 nth(tile * split + y % split, model.tile_words(Operand::a)), host.a.data(), a);
+      item(work.flows[Operand::a], y / split)
+          .for_each_run(nth(tile * split + y % split, model.tile_words(Operand::a)), a.from(host.a));
     }
-    std::byte* b = space.b.data<std::byte>();
-    for (Index x = columns.begin; x < columns.end; ++x)
-      b = gather(item(work.flows[Operand::b], x), nth(tile, model.tile_words(Operand::b)), host.b.data(), b);
+    Gatherer b{space.b.data<std::byte>()};
+    for (Index x = columns.begin; x < columns.end; ++x) {
+      work.for_each_run(Operand::b, x, nth(tile, model.tile_words(Operand::b)), b.from(host.b),
+                        [&](Index address, Index words) {
+                          b.from(item(array_.pools, x).bytes, pool_word(x))(address, words);
+                        });
+    }
     model.multiply({space.a.data<std::byte>(), space.b.data<std::byte>(), sums, accumulate_}, space.cores);
   }
 

@@ -45,6 +45,8 @@ class Datapath {
   };
 
   void compute(const Group& group, const Work& work, const HostBuffers& host, Workspace& space) const;
+  void leave_in_pools(const Work& work, const HostBuffers& host);
+  Index pool_word(Index stream) const;  // where that stream's pool starts in its memory tile
 
   Array& array_;
   int threads_;

@@ -5,10 +5,11 @@
 namespace xdna_gemm {
 namespace {
 
-constexpr EnumNames<FaultKind, 9> fault_names{
+constexpr EnumNames<FaultKind, 11> fault_names{
     "fault",
     {"out_of_bounds", "queue_overflow", "descriptor_in_use", "endless_wait", "parameter_mismatch",
-     "data_left_over", "overlapping_writes", "too_much_traffic", "unsupported_op"}};
+     "data_left_over", "overlapping_writes", "too_much_traffic", "unsupported_op", "lock_overflow",
+     "slot_race"}};
 
 }  // namespace
 

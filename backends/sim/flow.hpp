@@ -9,6 +9,7 @@
 
 #include "src/dataflow/dataflow.hpp"
 #include "src/runtime/team.hpp"
+#include "src/stream/slot_player.hpp"
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/schedule.hpp"
 
@@ -73,11 +74,38 @@ class Flow {
   std::vector<Walk> walks_;
 };
 
+// What a memory tile's tasks did with a stream of B.
+struct Relay {
+  std::vector<SlotPiece> drained;  // to the cores
+  std::vector<SlotPiece> written;  // and left in its memory
+};
+
 // What a stream that ran without a fault made the array do. In a round, every core computes one tile of C.
 struct Work {
   PerOperand<std::vector<Flow>> flows;  // one for each of the operand's streams
   Index rounds = 0;
-  Index k_tiles = 0;  // in each round, as the cores read it
+  Index k_tiles = 0;          // in each round, as the cores read it
+  std::vector<Relay> relays;  // one for each stream of B, or none
+
+  // For part of what one stream brings to the cores or takes from them, calls in_host(place, length) on each
+  // run of a host's buffer, and stale(address, length) on each that an earlier run left in the memory tile.
+  template <class InHost, class Stale>
+  void for_each_run(Operand operand, Index stream, Range part, InHost in_host, Stale stale) const {
+    const Flow& flow = flows[operand][static_cast<std::size_t>(stream)];
+    if (operand != Operand::b || relays.empty()) return flow.for_each_run(part, in_host);
+    const std::vector<SlotPiece>& pieces = relays[static_cast<std::size_t>(stream)].drained;
+    auto piece = std::ranges::partition_point(
+        pieces, [&](const SlotPiece& each) { return each.at + each.length <= part.begin; });
+    for (; piece != pieces.end() && piece->at < part.end; ++piece) {
+      const Range wanted = part.overlap({piece->at, piece->at + piece->length});
+      const Index from = piece->from + wanted.begin - piece->at;
+      if (piece->stale) {
+        stale(from, wanted.size());
+      } else {
+        flow.for_each_run({from, from + wanted.size()}, in_host);
+      }
+    }
+  }
 };
 
 }  // namespace xdna_gemm::sim

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/sim/fault.hpp"
+#include "backends/sim/memory_tile.hpp"
 #include "backends/sim/shims.hpp"
 
 namespace xdna_gemm::sim {
@@ -39,6 +40,11 @@ std::optional<Deliveries> count_deliveries(std::span<const Op> ops, const Array&
   }
   PerOperand<Index> stacks;
   for (const Operand operand : all_operands) {
+    // Slots may send B many times, so their shims say nothing.
+    if (operand == Operand::b && !array.pools.empty()) {
+      stacks[operand] = stacks[Operand::a];
+      continue;
+    }
     const Index stack = array.stack_words(operand);
     stacks[operand] = words[array.placement.channel(operand, 0)] / stack;
     for (const ShimChannel& channel : array.placement.channels(operand)) {
@@ -53,7 +59,10 @@ std::optional<Deliveries> count_deliveries(std::span<const Op> ops, const Array&
 class Interpreter {
  public:
   Interpreter(Array& array, PerOperand<Index> buffer_words, std::optional<Deliveries> deliveries)
-      : array_(array), shims_(array, buffer_words), deliveries_(deliveries) {}
+      : array_(array), shims_(array, buffer_words), deliveries_(deliveries) {
+    for (std::size_t i = 0; i < array.pools.size(); ++i)
+      memory_tiles_.emplace_back(array.placement.slots[i], array.design, array.pools[i].locks);
+  }
 
   Work run(std::span<const Op> ops) {
     for (const Op& op : ops) {
@@ -63,6 +72,10 @@ class Interpreter {
     check_nothing_is_left();
     Work work{.rounds = rounds_, .k_tiles = k_tiles_};
     for (Channel& channel : shims_.channels()) work.flows[channel.operand].push_back(std::move(channel.flow));
+    for (std::size_t i = 0; i < memory_tiles_.size(); ++i) {
+      work.relays.push_back(memory_tiles_[i].finish());
+      array_.pools[i].locks = memory_tiles_[i].locks();
+    }
     return work;
   }
 
@@ -77,13 +90,21 @@ class Interpreter {
     for_each_write(op, [&](const Write& write) {
       if (write.target.tile.row == 0 && write.target.kind != Register::Kind::unknown) {
         shims_.write(op_, write);
-      } else if (!write_to_core(write)) {
+      } else if (!write_to_memory_tile(write) && !write_to_core(write)) {
         const TileAddress& tile = write.target.tile;
         raise_fault({FaultKind::unsupported_op, op_, tile.column, tile.row},
                     "the xclbin expects no such write to {}; was the stream made for another placement?",
                     to_string(write.target));
       }
     });
+  }
+
+  // Returns false unless the tile has slots.
+  bool write_to_memory_tile(const Write& write) {
+    const auto tile = std::ranges::find(memory_tiles_, write.target.tile.column, &MemoryTile::column);
+    if (write.target.tile.row != memory_tile_row || tile == memory_tiles_.end()) return false;
+    tile->write(op_, write);
+    return true;
   }
 
   // Returns false unless it is a plain write to a core's parameter or to its barrier's lock.
@@ -161,9 +182,17 @@ class Interpreter {
   }
 
   void run_until(Channel& channel, Index moved_words) {
-    while (words_after(rounds_, channel) < moved_words) run_round();
+    while (words_moved(channel) < moved_words) run_round();
     channel.retire(moved_words);
     if (channel.operand == Operand::c) retire_inputs(channel.stream, moved_words);
+  }
+
+  // The most that the shim can have moved by now.
+  Index words_moved(const Channel& channel) {
+    MemoryTile* const tile = slots_of(channel);
+    if (tile == nullptr) return words_after(rounds_, channel);
+    tile->supply(op_, words_after(rounds_, channel), channel.flow.length());
+    return tile->possible_fill_words();
   }
 
   // C that has left a column proves that its cores had their inputs: every stream of A, but only the column's
@@ -171,9 +200,10 @@ class Interpreter {
   void retire_inputs(int column, Index c_words) {
     const Index rounds = ceil_div(c_words, array_.stack_words(Operand::c));
     for (Channel& input : shims_.channels()) {
-      if (input.operand == Operand::a || (input.operand == Operand::b && input.stream == column)) {
-        input.retire(words_after(rounds, input));
-      }
+      if (input.operand == Operand::c || (input.operand == Operand::b && input.stream != column)) continue;
+      MemoryTile* const tile = slots_of(input);
+      if (tile != nullptr) tile->prove(op_, words_after(rounds, input), input.flow.length());
+      input.retire(tile != nullptr ? tile->proven_fill_words() : words_after(rounds, input));
     }
   }
 
@@ -191,6 +221,10 @@ class Interpreter {
     for (const Channel& channel : shims_.channels()) {
       const Index slack = channel.operand == Operand::c ? memory_tile_buffers + array_.design.c_buffers : 0;
       const Index needed = words_after(rounds_ - slack, channel);
+      if (MemoryTile* const tile = slots_of(channel)) {
+        tile->supply(op_, needed, channel.flow.length());
+        continue;
+      }
       if (needed <= channel.flow.length()) continue;
       raise_fault({FaultKind::endless_wait, op_, channel.id.column},
                   "the cores stall until {} has moved {} words of {}, but its tasks move only {}",
@@ -207,6 +241,7 @@ class Interpreter {
                     "the stream ends with this task of {} unproven, or its token unawaited, on {}",
                     to_string(channel.operand), to_string(channel.id));
       }
+      if (channel.operand != Operand::c) continue;
       if (const Index stranded = words_after(rounds_, channel) - channel.flow.length(); stranded > 0) {
         raise_fault({FaultKind::data_left_over, op_, channel.id.column},
                     "the stream ends with {} words of C that no task on {} takes", stranded,
@@ -221,6 +256,12 @@ class Interpreter {
     }
   }
 
+  MemoryTile* slots_of(const Channel& channel) {
+    const bool has_slots = channel.operand == Operand::b && !memory_tiles_.empty();
+    return has_slots ? &memory_tiles_[static_cast<std::size_t>(channel.stream)] : nullptr;
+  }
+
+  // Those that the cores take, or make.
   Index words_after(Index rounds, const Channel& channel) const {
     return rounds * (channel.operand == Operand::c ? 1 : k_tiles_) * array_.stack_words(channel.operand);
   }
@@ -233,6 +274,7 @@ class Interpreter {
 
   Array& array_;
   Shims shims_;
+  std::vector<MemoryTile> memory_tiles_;  // one for each stream of B, or none
   std::optional<Deliveries> deliveries_;
   Index op_ = -1;
   Index rounds_ = 0;

@@ -10,7 +10,7 @@
 
 namespace xdna_gemm::sim {
 
-// Runs the ops, and leaves the array's cores as the stream leaves them. Throws DeviceFault.
+// Runs the ops, and leaves the array's cores and locks as the stream leaves them. Throws DeviceFault.
 Work interpret(std::span<const Op> ops, Array& array, PerOperand<Index> buffer_words);
 
 }  // namespace xdna_gemm::sim

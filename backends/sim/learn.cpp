@@ -20,14 +20,18 @@ class TiledBuffer {
     Index first = 0;
     Index seen = 0;
     bool in_order = true;
-    work_.flows[operand_][stream].for_each_run({number * size, (number + 1) * size}, [&](Index place,
-                                                                                         Index length) {
+    const auto follow = [&](Index place, Index length) {
       if (seen == 0) first = place;
       const Index within_row = seen % grid_.tile_row_words;
       in_order = in_order && place == first + seen / grid_.tile_row_words * grid_.row_words + within_row &&
                  (within_row + length <= grid_.tile_row_words || grid_.tile_row_words == grid_.row_words);
       seen += length;
-    });
+    };
+    work_.for_each_run(
+        operand_, stream, {number * size, (number + 1) * size}, follow, [&](Index address, Index) {
+          fail(ErrorCode::bad_file, "stream B{} sends the slot at byte {} before it has been filled", stream,
+               address * word_bytes);
+        });
     const Index row = first / grid_.row_words;
     const Index word = first % grid_.row_words;
     if (!in_order || row % grid_.tile_rows != 0 || word % grid_.tile_row_words != 0) {
@@ -85,6 +89,19 @@ void check_product(const Work& work, Shape launch, const Array& array) {
   }
 }
 
+// Every stream sets only the fills' locks, and counts on the one before for the others.
+void check_locks_at_rest(const Array& array) {
+  for (std::size_t stream = 0; stream < array.pools.size(); ++stream) {
+    const SlotPlacement& place = array.placement.slots[stream];
+    for (const int lock : place.drain.locks) {
+      if (array.pools[stream].locks.at(lock) == 0) continue;
+      fail(ErrorCode::bad_file,
+           "it leaves lock {} of memory tile {} set, so the next launch drains a stale slot", lock,
+           place.column);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sim
 
@@ -98,6 +115,7 @@ Placement learn_placement(std::span<const std::uint32_t> words, Shape launch, co
     sim::Array array = sim::Array::load(design, placement, true);
     const PerOperand<Index> buffer_words{{bytes.a / word_bytes, bytes.b / word_bytes, bytes.c / word_bytes}};
     sim::check_product(sim::interpret(stream.ops, array, buffer_words), launch, array);
+    sim::check_locks_at_rest(array);
     return placement;
   } catch (const Error& error) {
     fail(ErrorCode::bad_file,

@@ -3,6 +3,7 @@
 // the packer, so that they check each other.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -61,7 +62,12 @@ class Model {
 };
 
 std::unique_ptr<Model> make_plain_model(const Design& design);
+std::unique_ptr<Model> make_fused_model(const Design& design);
 
-inline std::unique_ptr<Model> make_model(const Design& design) { return make_plain_model(design); }
+// The design has been checked.
+inline std::unique_ptr<Model> make_model(const Design& design) {
+  constexpr std::array makers{make_plain_model, make_fused_model};  // in the order of Dataflow
+  return makers.at(static_cast<std::size_t>(design.dataflow))(design);
+}
 
 }  // namespace xdna_gemm::sim

@@ -30,8 +30,8 @@ class SimulatedContext final : public staged::HardwareContext {
   void wait() override {
     const auto [stream, buffers] = std::move(queue_.front());
     queue_.pop_front();
-    simulator_.run(elements<std::uint32_t>(stream), elements<Bf16>(buffers.a), elements<Bf16>(buffers.b),
-                   elements<float>(buffers.c));
+    simulator_.run(elements<std::uint32_t>(stream), elements<std::byte>(buffers.a),
+                   elements<std::byte>(buffers.b), elements<float>(buffers.c));
   }
 
  private:

@@ -53,13 +53,18 @@ Simulator::~Simulator() = default;
 
 void Simulator::run(std::span<const std::uint32_t> stream, std::span<const Bf16> a, std::span<const Bf16> b,
                     std::span<float> c) {
+  run(stream, std::as_bytes(a), std::as_bytes(b), c);
+}
+
+void Simulator::run(std::span<const std::uint32_t> stream, std::span<const std::byte> a,
+                    std::span<const std::byte> b, std::span<float> c) {
   if (state_->fault) throw DeviceFault(*state_->fault);
   const InstructionStream decoded = decode_stream(stream);
   check_header(decoded.header, state_->array.design.device);
   try {
     const sim::Work work =
         sim::interpret(decoded.ops, state_->array, {{words_in(a), words_in(b), words_in(c)}});
-    state_->datapath.run(work, {std::as_bytes(a), std::as_bytes(b), c});
+    state_->datapath.run(work, {a, b, c});
   } catch (const DeviceFault& fault) {
     state_->fault = fault;
     throw;

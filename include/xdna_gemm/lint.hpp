@@ -1,5 +1,6 @@
-// What any instruction stream asks of the shims, and what in it would hang or misfire. It needs no design, so
-// it cannot know which input feeds which output: docs/instruction-streams.md says what it assumes instead.
+// What any instruction stream asks of the shims and memory tiles, and what in it would hang or misfire. It
+// needs no design, so it cannot know which input feeds which output: docs/instruction-streams.md says what it
+// assumes instead.
 #pragma once
 
 #include <cstddef>
@@ -27,6 +28,14 @@ struct ShimTransfer {
   std::optional<std::size_t> wait_op;  // the wait that takes its token
 };
 
+// Likewise, in a memory tile.
+struct MemoryTransfer {
+  std::size_t op = 0;
+  MemoryChannel channel;
+  Task task;
+  MemoryDescriptor descriptor;
+};
+
 enum class LintRule {
   unknown_device,
   outside_array,
@@ -36,6 +45,9 @@ enum class LintRule {
   descriptor_in_use,
   endless_wait,
   unawaited_output,
+  lock_overflow,
+  stalled_task,
+  slot_race,
 };
 
 struct Finding {
@@ -51,6 +63,7 @@ struct StreamReport {
   std::vector<std::size_t> other_ops;           // those that do more than set up or await transfers
   std::map<std::uint32_t, Index> buffer_bytes;  // how far the patterns reach into each argument
   std::vector<Finding> findings;                // in the order of their ops
+  std::vector<MemoryTransfer> memory_transfers;
 };
 
 // Any decoded stream is safe to pass. Throws only past max_stream_ops transfers or findings.

@@ -3,6 +3,7 @@
 // with no compiler at run time.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -22,6 +23,23 @@ struct CorePlacement {
   friend bool operator==(const CorePlacement&, const CorePlacement&) = default;
 };
 
+// The channel of a memory tile that fills its slots, or the one that drains them.
+struct SlotChannel {
+  int index = 0;
+  std::array<int, SlotTasks::slots> descriptors{};
+  std::array<int, SlotTasks::slots> locks{};  // those that it acquires, and the other channel releases
+  friend bool operator==(const SlotChannel&, const SlotChannel&) = default;
+};
+
+// What an xclbin leaves to SlotTasks (schedule.hpp) in one memory tile. The rest is its FIFOs'.
+struct SlotPlacement {
+  int column = 0;
+  std::uint32_t pool_address = 0;  // in bytes, in the tile's memory
+  SlotChannel fill = {};
+  SlotChannel drain = {};
+  friend bool operator==(const SlotPlacement&, const SlotPlacement&) = default;
+};
+
 struct Placement {
   // One channel for each Transfer::stream of the operand.
   std::vector<ShimChannel> a = {};
@@ -35,6 +53,8 @@ struct Placement {
   int partition_columns = 0;  // the width that the xclbin was built for, which a stream's header repeats
   // Where each of `cores` is, with an offset of 0. Empty if they fill the lowest columns, in that order.
   std::vector<TileAddress> core_tiles = {};
+  // One for each stream of B, if the dataflow has slots.
+  std::vector<SlotPlacement> slots = {};
 
   const std::vector<ShimChannel>& channels(Operand operand) const {
     return operand == Operand::a ? a : operand == Operand::b ? b : c;
@@ -49,10 +69,11 @@ struct Placement {
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
-// Whether streams of these two placements speak to the cores alike, as those of one xclbin must.
+// Whether streams of these two placements speak to the cores and memory tiles alike, as those of one xclbin
+// must.
 inline bool same_cores(const Placement& one, const Placement& other) {
   return one.cores == other.cores && one.core_tiles == other.core_tiles &&
-         one.only_launch == other.only_launch && one.token_id == other.token_id;
+         one.only_launch == other.only_launch && one.token_id == other.token_id && one.slots == other.slots;
 }
 
 // Stream i on shim i, with parameters. It suits the simulator; a real xclbin needs learn_placement().

@@ -41,18 +41,49 @@ struct ShimChannel {
 
 XDNA_GEMM_API std::string to_string(const ShimChannel& channel);  // such as "shim 2 read 0"
 
+inline constexpr int memory_tile_row = 1;
+inline constexpr int memory_tile_channels = 6;  // each way
+inline constexpr int memory_tile_descriptors = 48;
+inline constexpr int memory_tile_locks = 64;
+
+struct MemoryChannel {
+  int column = 0;
+  bool fills = false;  // it writes the tile's memory; if not, it reads it
+  int index = 0;
+
+  // Even channels have the lower half of the descriptors, and odd ones the upper.
+  constexpr bool reaches(int descriptor) const {
+    return descriptor >= 0 && descriptor / (memory_tile_descriptors / 2) == index % 2;
+  }
+  friend auto operator<=>(const MemoryChannel&, const MemoryChannel&) = default;
+};
+
+XDNA_GEMM_API std::string to_string(const MemoryChannel& channel);  // such as "memory 2 write 5"
+
 inline constexpr std::size_t descriptor_words = 8;
 inline constexpr int descriptor_address_word = 1;  // the one that a patch names
 inline constexpr int core_locks = 16;
 
 // What an address names, on a device with one row of memory tiles.
 struct Register {
-  enum class Kind { unknown, descriptor, control, queue, core_memory, core_lock, status };
+  enum class Kind {
+    unknown,
+    descriptor,
+    control,
+    queue,
+    core_memory,
+    core_lock,
+    status,
+    memory_descriptor,
+    memory_queue,
+    memory_lock
+  };
   Kind kind = Kind::unknown;
   TileAddress tile;
-  int id = 0;           // of a descriptor or a lock
-  int word = 0;         // within a descriptor
-  ShimChannel channel;  // of a control register, a queue or a status register
+  int id = 0;                    // of a descriptor or a lock
+  int word = 0;                  // within a descriptor
+  ShimChannel channel;           // of a control register, a queue or a status register
+  MemoryChannel memory_channel;  // of a memory tile's queue
 };
 
 XDNA_GEMM_API Register identify_register(std::uint32_t address);
@@ -63,6 +94,9 @@ XDNA_GEMM_API std::uint32_t control_address(const ShimChannel& channel);
 XDNA_GEMM_API std::uint32_t queue_address(const ShimChannel& channel);
 XDNA_GEMM_API std::uint32_t status_address(const ShimChannel& channel);
 XDNA_GEMM_API std::uint32_t core_lock_address(int column, int row, int lock);
+XDNA_GEMM_API std::uint32_t memory_descriptor_address(int column, int id, int word = 0);
+XDNA_GEMM_API std::uint32_t memory_queue_address(const MemoryChannel& channel);
+XDNA_GEMM_API std::uint32_t memory_lock_address(int column, int lock);
 
 // A control register holds the id that routes its channel's tokens to the firmware.
 inline constexpr int max_token_id = 31;
@@ -82,6 +116,9 @@ struct Task {
 
 XDNA_GEMM_API Task decode_task(std::uint32_t value);
 XDNA_GEMM_API std::uint32_t encode_task(const Task& task);
+// A memory tile has more descriptors, and repeats the whole chain that a task starts.
+XDNA_GEMM_API Task decode_memory_task(std::uint32_t value);
+XDNA_GEMM_API std::uint32_t encode_memory_task(const Task& task);
 
 // A shim's buffer descriptor, in words. In repeat r, word i of `length` lies this far from the buffer
 // address:
@@ -114,5 +151,30 @@ XDNA_GEMM_API Descriptor make_descriptor(const Pattern& pattern, Index element_b
 // The walk of a queued descriptor, in words from offset 0. There is none if it stops partway through a loop,
 // or if the repeats outnumber several iterations.
 XDNA_GEMM_API std::optional<Pattern> word_pattern(const Descriptor& descriptor, Index repeats);
+
+struct LockUse {
+  int lock = 0;
+  int count = 1;
+  friend bool operator==(const LockUse&, const LockUse&) = default;
+};
+
+// A memory tile's buffer descriptor, for one unbroken run of words. It waits until it can take `acquire` from
+// a lock, moves the words, and adds `release` to a lock.
+struct MemoryDescriptor {
+  Index address_words = 0;  // in the tile's own memory; its neighbours' lie below and above that
+  Index length = 0;
+  std::optional<LockUse> acquire;
+  std::optional<LockUse> release;
+  std::optional<int> next;
+  bool valid = true;
+  bool has_extras = false;  // loops, padding, packets, a neighbour's lock or another kind of lock use
+  friend bool operator==(const MemoryDescriptor&, const MemoryDescriptor&) = default;
+};
+
+inline constexpr std::uint32_t memory_address_mask = 0x7FFFF;  // in its descriptor_address_word
+
+XDNA_GEMM_API MemoryDescriptor decode_memory_descriptor(const DescriptorWords& words);
+// Throws if a figure does not fit its field.
+XDNA_GEMM_API DescriptorWords encode_memory_descriptor(const MemoryDescriptor& descriptor);
 
 }  // namespace xdna_gemm

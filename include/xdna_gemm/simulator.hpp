@@ -22,8 +22,8 @@
 namespace xdna_gemm {
 
 enum class FaultKind {
-  out_of_bounds,       // a transfer reaches outside its buffer, or has no buffer
-  queue_overflow,      // a sixth unfinished task on one channel
+  out_of_bounds,       // a transfer reaches outside its buffer or pool, or has no buffer
+  queue_overflow,      // more unfinished tasks than a channel holds
   descriptor_in_use,   // a descriptor rewritten before a token proved that its task had finished
   endless_wait,        // a wait for a token that never comes
   parameter_mismatch,  // a core's loop counts disagree with the transfers
@@ -31,6 +31,8 @@ enum class FaultKind {
   overlapping_writes,  // two transfers write the same element of C
   too_much_traffic,    // over max_launch_traffic_bytes (limits.hpp)
   unsupported_op,      // a register, channel or descriptor feature that the design does not use
+  lock_overflow,       // a memory tile's lock goes past its largest value
+  slot_race,           // what a memory tile sends depends on timing, since its locks leave a slot unguarded
 };
 
 XDNA_GEMM_API std::string_view to_string(FaultKind kind);
@@ -64,7 +66,8 @@ struct SimulatorOptions {
   std::string cpu_target = {};  // likewise
 };
 
-// The cores keep their state from one run to the next, so only one thread may use a simulator at a time.
+// The cores and memory tiles keep their state from one run to the next, so only one thread may use a
+// simulator at a time.
 class XDNA_GEMM_API Simulator {
  public:
   explicit Simulator(const SimulatorOptions& options);
@@ -76,6 +79,10 @@ class XDNA_GEMM_API Simulator {
   // that cannot be decoded or is for another device, and DeviceFault for one that goes wrong; either way `c`
   // is untouched. After a fault, every run throws that fault again until reset().
   void run(std::span<const std::uint32_t> stream, std::span<const Bf16> a, std::span<const Bf16> b,
+           std::span<float> c);
+
+  // Likewise, for inputs in any layout (layout.hpp).
+  void run(std::span<const std::uint32_t> stream, std::span<const std::byte> a, std::span<const std::byte> b,
            std::span<float> c);
 
   bool faulted() const;

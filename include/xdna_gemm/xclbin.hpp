@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "xdna_gemm/design.hpp"
 #include "xdna_gemm/export.h"
+#include "xdna_gemm/layout.hpp"
 #include "xdna_gemm/placement.hpp"
 
 namespace xdna_gemm {
@@ -22,9 +24,20 @@ struct KernelReading {
   Shape vmac;
   BLayout b_layout = BLayout::col;
   BLayout c_layout = BLayout::row;
-  Index input_bytes = 0;  // of an element
+  Index input_bytes = 0;  // of an element, but for the fused dataflow's B
   Index output_bytes = 0;
+  Dataflow dataflow = Dataflow::plain;
   friend bool operator==(const KernelReading&, const KernelReading&) = default;
+};
+
+// A route of B through a memory tile, whose two channels the xclbin leaves for each stream to program.
+struct SlotRoute {
+  MemoryChannel fill;
+  MemoryChannel drain;
+  // What the tile's other channels use, and a stream must leave alone.
+  std::set<int> taken_descriptors;
+  std::set<int> taken_locks;
+  std::vector<ByteRange> taken_bytes;
 };
 
 struct Xclbin {
@@ -41,6 +54,7 @@ struct Xclbin {
   std::vector<ShimChannel> a;  // from the top rows of a block down
   std::vector<ShimChannel> b;  // b[i] and c[i] serve one column of cores
   std::vector<ShimChannel> c;
+  std::vector<SlotRoute> slots;  // one for each of `b`, or none
 };
 
 // Whether the file starts as an xclbin does.

@@ -51,6 +51,7 @@ struct DataflowRules {
   RuntimeParameters (*parameters)(Shape launch, const Design& design);
   LaunchLoad (*load)(Shape launch, const Design& design);
   Schedule (*schedule)(Shape launch, const Design& design);
+  Index pool_bytes = 0;  // that each memory tile keeps for slots
 };
 
 const DataflowRules& rules_of(const Design& design);

@@ -1,4 +1,7 @@
 // A launch's schedule, under a placement, as ops.
+#include <algorithm>
+#include <utility>
+
 #include "src/plan/descriptor_ids.hpp"
 #include "src/stream/cores.hpp"
 #include "support/fail.hpp"
@@ -56,6 +59,47 @@ void start_transfer(std::vector<Op>& ops, const Transfer& transfer, int id, Inde
   ops.emplace_back(WriteOp{queue_address(channel), encode_task({id, transfer.pattern.sizes[0], token})});
 }
 
+// One turn of the ring: each descriptor takes `count` from the channel's own lock, and gives it to the
+// other's.
+void write_ring(std::vector<Op>& ops, const SlotTasks& tasks, const SlotPlacement& place,
+                const SlotChannel& own, const SlotChannel& other, int count) {
+  for (int slot = 0; slot < SlotTasks::slots; ++slot) {
+    const Index first = tasks.first_word(slot);
+    DescriptorWords words = encode_memory_descriptor(
+        {.address_words = place.pool_address / word_bytes + first,
+         .length = tasks.first_word(slot + 1) - first,
+         .acquire = LockUse{own.locks.at(slot), count},
+         .release = LockUse{other.locks.at(slot), count},
+         .next = slot + 1 < SlotTasks::slots ? std::optional(own.descriptors.at(slot + 1)) : std::nullopt});
+    // The compiler writes the slot's offset in bytes, and then its address over that.
+    const std::uint32_t address = words[descriptor_address_word] & memory_address_mask;
+    words[descriptor_address_word] += static_cast<std::uint32_t>(first * word_bytes) - address;
+    const int id = own.descriptors.at(slot);
+    ops.emplace_back(BlockWriteOp{memory_descriptor_address(place.column, id), {words.begin(), words.end()}});
+    ops.emplace_back(MaskedWriteOp{memory_descriptor_address(place.column, id, descriptor_address_word),
+                                   address, memory_address_mask});
+  }
+}
+
+// The last launch left the drain's locks at 0, and the fill's at its own number of uses.
+void start_slots(std::vector<Op>& ops, const SlotTasks& tasks, const SlotPlacement& place,
+                 const MemoryTileLimits& limits) {
+  for (const int lock : place.fill.locks)
+    ops.emplace_back(
+        WriteOp{memory_lock_address(place.column, lock), static_cast<std::uint32_t>(tasks.uses)});
+  write_ring(ops, tasks, place, place.fill, place.drain, static_cast<int>(tasks.uses));
+  write_ring(ops, tasks, place, place.drain, place.fill, 1);
+  const auto push = [&](bool fills, const SlotChannel& channel, Index turns) {
+    for (; turns > 0; turns -= limits.max_task_runs) {
+      ops.emplace_back(
+          WriteOp{memory_queue_address({place.column, fills, channel.index}),
+                  encode_memory_task({channel.descriptors.front(), std::min(turns, limits.max_task_runs)})});
+    }
+  };
+  push(true, place.fill, tasks.fills);
+  push(false, place.drain, tasks.drains);
+}
+
 }  // namespace
 
 std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design, const Placement& placement) {
@@ -75,15 +119,19 @@ std::vector<std::uint32_t> encode_stream(Shape launch, const Design& design, con
                             .rows = device.rows(),
                             .columns = placement.partition_columns,
                             .memory_tile_rows = device.memory_tile_rows}};
-  start_cores(stream.ops, launch, design, placement);
   const LaunchLoad load = load_of(launch, design);
   DescriptorIds ids(design);
+  bool cores_started = false;
   for (const ScheduleEvent& event : make_schedule(launch, design)) {
     if (const auto* transfer = std::get_if<Transfer>(&event)) {
+      if (transfer->operand == Operand::c && !std::exchange(cores_started, true))
+        start_cores(stream.ops, launch, design, placement);
       const int id = take_descriptor(ids, *transfer, placement.channel(transfer->operand, transfer->stream),
                                      device.shim);
       start_transfer(stream.ops, *transfer, id, load[transfer->operand].layout.unit_bytes(), design,
                      placement);
+    } else if (const auto* slots = std::get_if<SlotTasks>(&event)) {
+      start_slots(stream.ops, *slots, placement.slots.at(slots->stream), device.memory_tile);
     } else {
       const Wait& wait = std::get<Wait>(event);
       const ShimChannel& channel = placement.channel(Operand::c, wait.stream);

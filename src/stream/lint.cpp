@@ -6,16 +6,17 @@
 #include <utility>
 
 #include "src/base/names.hpp"
+#include "src/stream/memory_lint.hpp"
 #include "src/stream/task_ledger.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm {
 namespace {
 
-constexpr EnumNames<LintRule, 8> rule_names{
+constexpr EnumNames<LintRule, 11> rule_names{
     "rule",
     {"unknown_device", "outside_array", "bad_descriptor", "bad_buffer", "queue_overflow", "descriptor_in_use",
-     "endless_wait", "unawaited_output"}};
+     "endless_wait", "unawaited_output", "lock_overflow", "stalled_task", "slot_race"}};
 
 constexpr std::uint32_t all_bits = ~std::uint32_t{0};
 
@@ -59,6 +60,7 @@ class Linter {
            "nothing waits for this output on {}, so the run can end before it is written",
            to_string(transfer.channel));
     }
+    memory_tiles_.play_locks();
     std::ranges::stable_sort(report_.findings, {}, &Finding::op);
     return std::move(report_);
   }
@@ -78,8 +80,12 @@ class Linter {
 
   template <class... Args>
   void find(LintRule rule, fmt::format_string<Args...> message, Args&&... args) {
+    add_finding({rule, op_, fmt::format(message, std::forward<Args>(args)...)});
+  }
+
+  void add_finding(Finding finding) {
     check_room(report_.findings.size());
-    report_.findings.push_back({rule, op_, fmt::format(message, std::forward<Args>(args)...)});
+    report_.findings.push_back(std::move(finding));
   }
 
   void play(const WriteOp& op) { write(locate(op.address), op.value, all_bits); }
@@ -114,6 +120,10 @@ class Linter {
   }
 
   void play(const WaitOp& op) {
+    if (op.row == memory_tile_row && op.rows == 1) {
+      for (int column = op.column; column < op.column + op.columns; ++column)
+        ledger_.await(MemoryChannel{column, op.direction == Direction::to_host, op.channel});
+    }
     if (op.row != 0 || op.rows != 1 || op.columns < 1) return mark_other();
     report_.wait_ops.push_back(op_);
     for (int column = op.column; column < op.column + op.columns; ++column) {
@@ -156,6 +166,9 @@ class Linter {
       const Task task = decode_task(value);
       enqueue(target.channel, task);
       if (encode_task(task) != value) mark_other();
+    } else if (target.tile.row == memory_tile_row) {
+      check_room(report_.memory_transfers.size());
+      if (!memory_tiles_.write(op_, {target, value, mask})) mark_other();
     } else {
       mark_other();
     }
@@ -187,7 +200,7 @@ class Linter {
       add_transfer(channel, {*id, task.repeats, false}, slot);
     }
     report_.transfers.back().task.token = task.token;
-    last_transfer_of_task_.push_back(report_.transfers.size() - 1);
+    last_transfer_of_task_[number] = report_.transfers.size() - 1;
   }
 
   void add_transfer(const ShimChannel& channel, const Task& task, const Slot& slot) {
@@ -224,8 +237,10 @@ class Linter {
   std::map<std::pair<int, int>, Slot> slots_;  // by column and descriptor id
   std::map<ShimChannel, std::uint32_t> controls_;
   TaskLedger ledger_;
-  std::vector<std::size_t> last_transfer_of_task_;
+  std::map<std::size_t, std::size_t> last_transfer_of_task_;
   StreamReport report_;
+  MemoryLint memory_tiles_{ledger_, report_.memory_transfers,
+                           [this](Finding finding) { add_finding(std::move(finding)); }};
 };
 
 }  // namespace

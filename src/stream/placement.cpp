@@ -1,6 +1,7 @@
 #include "xdna_gemm/placement.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "src/plan/descriptor_ids.hpp"
@@ -77,6 +78,58 @@ void check_cores(const Placement& placement, const Design& design) {
   }
 }
 
+void check_slot_channels(const SlotPlacement& place) {
+  std::set<int> descriptor_ids;
+  std::set<int> lock_ids;
+  for (const bool fills : {true, false}) {
+    const SlotChannel& own = fills ? place.fill : place.drain;
+    const MemoryChannel channel{place.column, fills, own.index};
+    if (own.index < 0 || own.index >= memory_tile_channels)
+      fail(ErrorCode::illegal_design, "there is no {}: use 0 to {}", to_string(channel),
+           memory_tile_channels - 1);
+    for (const int id : own.descriptors) {
+      if (channel.reaches(id) && descriptor_ids.insert(id).second) continue;
+      fail(ErrorCode::illegal_design, "{} cannot reach descriptor {}, or another slot has it",
+           to_string(channel), id);
+    }
+    for (const int lock : own.locks) {
+      if (lock >= 0 && lock < memory_tile_locks && lock_ids.insert(lock).second) continue;
+      fail(ErrorCode::illegal_design, "memory tile {} has no lock {}, or another slot has it", place.column,
+           lock);
+    }
+  }
+}
+
+void check_slots(const Placement& placement, const Design& design) {
+  const Index pool_bytes = rules_of(design).pool_bytes;
+  if (const int wanted = pool_bytes > 0 ? design.columns : 0; std::ssize(placement.slots) != wanted) {
+    fail(ErrorCode::illegal_design, "the placement has slots in {} memory tiles, and the {} dataflow in {}",
+         placement.slots.size(), to_string(design.dataflow), wanted);
+  }
+  std::set<int> columns;
+  for (const SlotPlacement& place : placement.slots) {
+    if (place.column < 0 || place.column >= std::min(placement.partition_columns, design.device.columns) ||
+        !columns.insert(place.column).second) {
+      fail(ErrorCode::illegal_design,
+           "the partition has no memory tile {}, or another stream's slots are there", place.column);
+    }
+    const Index last_address = design.device.memory_tile_bytes - pool_bytes;
+    if (place.pool_address % word_bytes != 0 || place.pool_address > last_address) {
+      fail(ErrorCode::illegal_design,
+           "a memory tile cannot keep its pool at {}: use a multiple of {} up to {}", place.pool_address,
+           word_bytes, last_address);
+    }
+    check_slot_channels(place);
+  }
+}
+
+SlotChannel consecutive(int index, int first_descriptor, int first_lock) {
+  SlotChannel channel{index};
+  std::iota(channel.descriptors.begin(), channel.descriptors.end(), first_descriptor);
+  std::iota(channel.locks.begin(), channel.locks.end(), first_lock);
+  return channel;
+}
+
 }  // namespace
 
 Placement default_placement(const Design& design) {
@@ -89,6 +142,10 @@ Placement default_placement(const Design& design) {
       placement.a.push_back({default_shim(Operand::a, stream, design), Direction::from_host, 0});
     placement.b.push_back({stream, Direction::from_host, 1});
     placement.c.push_back({stream, Direction::to_host, 0});
+    // A compiler gives its FIFOs the lowest channels, descriptors and locks.
+    if (rules_of(design).pool_bytes > 0)
+      placement.slots.push_back(
+          {.column = stream, .fill = consecutive(5, 40, 48), .drain = consecutive(4, 16, 56)});
   }
   return placement;
 }
@@ -105,6 +162,7 @@ void check_placement(const Placement& placement, const Design& design) {
   check_channels(placement, design);
   check_core_tiles(placement, design);
   check_cores(placement, design);
+  check_slots(placement, design);
 }
 
 }  // namespace xdna_gemm

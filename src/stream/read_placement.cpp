@@ -84,14 +84,55 @@ void read_cores(const std::vector<Op>& ops, const Design& design, Placement& pla
   if (in_lowest_columns) placement.core_tiles.clear();
 }
 
+// The first task that the stream gives to one side of a memory tile.
+std::span<const MemoryTransfer> first_ring(std::span<const MemoryTransfer> transfers, int column,
+                                           bool fills) {
+  const auto first = std::ranges::find_if(transfers, [&](const MemoryTransfer& each) {
+    return each.channel.column == column && each.channel.fills == fills;
+  });
+  const std::span ring(first, std::find_if(first, transfers.end(), [&](const MemoryTransfer& each) {
+                         return each.op != first->op || each.channel != first->channel;
+                       }));
+  const auto acquires_lock = [](const MemoryTransfer& each) { return each.descriptor.acquire.has_value(); };
+  if (ring.size() != SlotTasks::slots || !std::ranges::all_of(ring, acquires_lock)) {
+    fail(ErrorCode::bad_file, "memory tile {} is not {} by a chain of {} descriptors that each take a lock",
+         column, fills ? "filled" : "drained", SlotTasks::slots);
+  }
+  return ring;
+}
+
+SlotChannel slot_channel(std::span<const MemoryTransfer> ring) {
+  SlotChannel channel{ring.front().channel.index};
+  for (std::size_t slot = 0; slot < ring.size(); ++slot) {
+    channel.descriptors.at(slot) = ring[slot].task.descriptor;
+    channel.locks.at(slot) = ring[slot].descriptor.acquire.value_or(LockUse{}).lock;
+  }
+  return channel;
+}
+
+// Only the xclbin says which stream of B a memory tile gets, so they are taken in the stream's order.
+void read_slots(std::span<const MemoryTransfer> transfers, Placement& placement) {
+  for (const MemoryTransfer& transfer : transfers) {
+    const int column = transfer.channel.column;
+    if (std::ranges::count(placement.slots, column, &SlotPlacement::column) != 0) continue;
+    const std::span fills = first_ring(transfers, column, true);
+    placement.slots.push_back(
+        {column, static_cast<std::uint32_t>(fills.front().descriptor.address_words * word_bytes),
+         slot_channel(fills), slot_channel(first_ring(transfers, column, false))});
+    placement.partition_columns = std::max(placement.partition_columns, column + 1);
+  }
+}
+
 }  // namespace
 
 Placement read_placement(const InstructionStream& stream, Shape launch, const Design& design) {
   check_device(stream.header, design.device);
-  const std::vector<ShimTransfer> transfers = lint_stream(stream).transfers;
+  const StreamReport report = lint_stream(stream);
+  const std::vector<ShimTransfer>& transfers = report.transfers;
   // A header that counts only the design's columns is widened to hold every tile in use.
   Placement placement{.token_id = read_token_id(transfers), .partition_columns = stream.header.columns};
   read_channels(transfers, placement);
+  read_slots(report.memory_transfers, placement);
   read_cores(stream.ops, design, placement);
   if (placement.cores.empty()) placement.only_launch = launch;
   check_placement(placement, design);

@@ -37,8 +37,12 @@ constexpr Bank descriptors{0x1D000, 32, shim.descriptors};
 constexpr Bank channels{0x1D200, 8, shim.write_channels + shim.read_channels};
 constexpr Bank statuses{0x1D220, 4, channels.count};
 constexpr Bank locks{0x1F000, 16, core_locks};
+constexpr Bank memory_descriptors{0xA0000, 32, memory_tile_descriptors};
+constexpr Bank memory_channels{0xA0600, 8, 2 * memory_tile_channels};  // likewise; the fills come first
+constexpr Bank memory_locks{0xC0000, 16, memory_tile_locks};
 
 constexpr BitField task_descriptor{"descriptor id", 0, 4};
+constexpr BitField memory_task_descriptor{"descriptor id", 0, 6};
 constexpr BitField task_repeats{"repeat count", 16, 8, 1};
 constexpr BitField task_token{"token flag", 31, 1};
 
@@ -63,6 +67,22 @@ ShimChannel channel_in_slot(int column, int slot) {
 
 int slot_of(const ShimChannel& channel) {
   return channel.index + (channel.direction == Direction::to_host ? 0 : shim.write_channels);
+}
+
+Register identify_in_memory_tile(const TileAddress& tile) {
+  using enum Register::Kind;
+  const std::uint32_t offset = tile.offset;
+  if (memory_descriptors.holds(offset))
+    return {memory_descriptor, tile, memory_descriptors.index(offset), memory_descriptors.word(offset)};
+  if (memory_channels.holds(offset) && memory_channels.word(offset) == 1) {
+    const int slot = memory_channels.index(offset);
+    return {.kind = memory_queue,
+            .tile = tile,
+            .memory_channel = {tile.column, slot < memory_tile_channels, slot % memory_tile_channels}};
+  }
+  if (memory_locks.holds(offset) && memory_locks.word(offset) == 0)
+    return {memory_lock, tile, memory_locks.index(offset)};
+  return {unknown, tile};
 }
 
 }  // namespace
@@ -93,6 +113,7 @@ Register identify_register(std::uint32_t address) {
   if (row == 0 && statuses.holds(offset)) {
     return {.kind = status, .tile = tile, .channel = channel_in_slot(column, statuses.index(offset))};
   }
+  if (row == memory_tile_row) return identify_in_memory_tile(tile);
   if (row < first_core_row) return {unknown, tile};
   if (offset < CoreLimits{}.memory_bytes) return {core_memory, tile};
   if (locks.holds(offset) && locks.word(offset) == 0) return {core_lock, tile, locks.index(offset)};
@@ -117,6 +138,24 @@ std::uint32_t core_lock_address(int column, int row, int lock) {
   return join_address({column, row, locks.at(lock)});
 }
 
+std::uint32_t memory_descriptor_address(int column, int id, int word) {
+  return join_address(
+      {column, memory_tile_row, memory_descriptors.at(id) + static_cast<std::uint32_t>(word * word_bytes)});
+}
+
+std::uint32_t memory_queue_address(const MemoryChannel& channel) {
+  const int slot = channel.index + (channel.fills ? 0 : memory_tile_channels);
+  return join_address({channel.column, memory_tile_row, memory_channels.at(slot)}) + word_bytes;
+}
+
+std::uint32_t memory_lock_address(int column, int lock) {
+  return join_address({column, memory_tile_row, memory_locks.at(lock)});
+}
+
+std::string to_string(const MemoryChannel& channel) {
+  return fmt::format("memory {} {} {}", channel.column, channel.fills ? "write" : "read", channel.index);
+}
+
 std::string to_string(const ShimChannel& channel) {
   return fmt::format("shim {} {} {}", channel.column,
                      channel.direction == Direction::to_host ? "write" : "read", channel.index);
@@ -136,6 +175,11 @@ std::string to_string(const Register& target) {
       return to_string(target.channel) + " status";
     case core_memory:
       return fmt::format("tile ({}, {}) memory {:#x}", column, row, offset);
+    case memory_descriptor:
+      return fmt::format("memory {} descriptor {} word {}", column, target.id, target.word);
+    case memory_queue:
+      return to_string(target.memory_channel) + " queue";
+    case memory_lock:
     case core_lock:
       return fmt::format("tile ({}, {}) lock {}", column, row, target.id);
     case unknown:
@@ -150,6 +194,14 @@ Task decode_task(std::uint32_t value) {
 
 std::uint32_t encode_task(const Task& task) {
   return task_descriptor.put(task.descriptor) | task_repeats.put(task.repeats) | task_token.put(task.token);
+}
+
+Task decode_memory_task(std::uint32_t value) {
+  return {memory_task_descriptor.get(value), task_repeats.get(value), task_token.get(value) != 0};
+}
+
+std::uint32_t encode_memory_task(const Task& task) {
+  return memory_task_descriptor.put(task.descriptor) | encode_task({0, task.repeats, task.token});
 }
 
 Descriptor decode_descriptor(const DescriptorWords& words) {

@@ -20,7 +20,7 @@ struct Tile {
 };
 
 inline constexpr int shim_row = 0;
-inline constexpr int memory_row = 1;
+inline constexpr int memory_row = memory_tile_row;
 
 struct Configuration {
   int partition_columns = 0;

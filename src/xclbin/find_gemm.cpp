@@ -22,6 +22,7 @@ struct Input {
   DmaChannel sender;  // in a memory tile
   Index address_words = 0;
   TileTraffic traffic;
+  std::optional<SlotRoute> slots;
 };
 
 // A column of the design: the cores whose tiles of C one memory tile stacks, from the top rows down.
@@ -51,6 +52,7 @@ class GemmFinder {
                   std::ranges::count(stack.a, first.a.front().traffic, &Input::traffic) == stacked_cores,
               "its cores have tiles of different sizes or layouts");
       xclbin.b.push_back(stack.b.shim);
+      if (stack.b.slots) xclbin.slots.push_back(*stack.b.slots);
       xclbin.c.push_back(stack.shim);
     }
     xclbin.a = a_streams(first.a);
@@ -113,6 +115,7 @@ class GemmFinder {
     const auto sender = source_of(configuration_, receiver);
     require(sender && sender->tile.row == memory_row,
             "core ({}, {}) does not get two inputs from memory tiles", column, row);
+    if (walks_of(configuration_, *sender, Role::sender).empty()) return read_slots(receiver, *sender);
     const TileTraffic traffic = traffic_of(walks_of(configuration_, receiver, Role::receiver), *sender);
     const std::vector<DmaChannel> origins = senders_into(*sender);
     require(origins.size() == 1 && origins[0].tile.row == shim_row,
@@ -121,6 +124,36 @@ class GemmFinder {
             *sender,
             walks_of(configuration_, *sender, Role::sender).front().address_words,
             traffic};
+  }
+
+  // No buffer ties an idle sender to its source, so the tile must have just one idle receiver from a shim.
+  Input read_slots(DmaChannel receiver, DmaChannel sender) const {
+    const Tile tile = sender.tile;
+    SlotRoute route{.drain = {tile.column, false, sender.index}};
+    std::vector<ShimChannel> shims;
+    for (int index = 0; index < memory_tile_channels; ++index) {
+      const std::vector<BufferWalk> filled = walks_of(configuration_, {tile, index}, Role::receiver);
+      mark_taken(filled, route);
+      mark_taken(walks_of(configuration_, {tile, index}, Role::sender), route);
+      const auto source = source_of(configuration_, {tile, index});
+      if (!filled.empty() || !source || source->tile.row != shim_row) continue;
+      route.fill = {tile.column, true, index};
+      shims.push_back({source->tile.column, Direction::from_host, source->index});
+    }
+    const std::vector<BufferWalk> core_buffers = walks_of(configuration_, receiver, Role::receiver);
+    require(shims.size() == 1 && !core_buffers.empty(), "a DMA on a route is not set up");
+    return {shims.front(), sender, 0, {core_buffers.front().length_words}, route};
+  }
+
+  static void mark_taken(const std::vector<BufferWalk>& walks, SlotRoute& route) {
+    for (const BufferWalk& walk : walks) {
+      const MemoryDescriptor descriptor = decode_memory_descriptor(walk.words);
+      route.taken_descriptors.insert(walk.descriptor);
+      route.taken_bytes.push_back({descriptor.address_words * word_bytes, descriptor.length * word_bytes});
+      for (const std::optional<LockUse>& use : {descriptor.acquire, descriptor.release}) {
+        if (use) route.taken_locks.insert(use->lock);
+      }
+    }
   }
 
   TileTraffic traffic_of(const std::vector<BufferWalk>& core_buffers, DmaChannel memory_tile_sender) const {

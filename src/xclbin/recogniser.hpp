@@ -25,7 +25,7 @@ inline Loops simplest_loops(const Pattern& words) {
   return loops;
 }
 
-// How one operand passes between a core and its memory tile.
+// How one operand passes between a core and its memory tile. There is no walk if each stream sets its own.
 struct TileTraffic {
   Index core_words = 0;
   Index walked_words = 0;  // by one descriptor of the memory tile, which for C may take a whole stack
@@ -35,8 +35,9 @@ struct TileTraffic {
 
 // None, if the traffic is not this dataflow's.
 std::vector<KernelReading> recognise_plain(const TileTraffic& a, const TileTraffic& b, const TileTraffic& c);
+std::vector<KernelReading> recognise_fused(const TileTraffic& a, const TileTraffic& b, const TileTraffic& c);
 
 using Recogniser = decltype(&recognise_plain);
-inline constexpr std::array recognisers{recognise_plain};
+inline constexpr std::array recognisers{recognise_plain, recognise_fused};
 
 }  // namespace xdna_gemm::xclbin

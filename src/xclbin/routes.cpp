@@ -186,7 +186,7 @@ std::vector<BufferWalk> walks_of(const Configuration& configuration, DmaChannel 
                      .value_or(0);
     const Index length = dma.length.get(words[0]);
     walks.push_back({dma.address.get(words[dma.address_word]), length,
-                     in_memory_tile ? memory_tile_walk(words, length) : std::nullopt});
+                     in_memory_tile ? memory_tile_walk(words, length) : std::nullopt, id, words});
     if (dma.chained.get(words[dma.next_word]) != 0) id = dma.next.get(words[dma.next_word]);
   }
   return walks;

@@ -15,8 +15,6 @@ struct DmaChannel {
   friend auto operator<=>(const DmaChannel&, const DmaChannel&) = default;
 };
 
-inline constexpr int memory_tile_channels = 6;  // each way
-
 // The sending channel whose route ends at this receiving one. None for no route, or one of packets.
 std::optional<DmaChannel> source_of(const Configuration& configuration, DmaChannel receiver);
 
@@ -26,6 +24,8 @@ struct BufferWalk {
   Index address_words = 0;
   Index length_words = 0;
   std::optional<Pattern> pattern;  // in words; a core's is not read
+  int descriptor = 0;
+  DescriptorWords words{};
 };
 
 // The ring of descriptors that a channel of a core or of a memory tile runs. Empty if it is not started.

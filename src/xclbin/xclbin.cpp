@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "src/dataflow/dataflow.hpp"
 #include "src/io/complaints.hpp"
 #include "src/xclbin/find_gemm.hpp"
 #include "src/xclbin/xclbin_file.hpp"
@@ -39,6 +40,33 @@ std::set<std::pair<ShimChannel, ShimChannel>> columns_of(const std::vector<ShimC
   return columns;
 }
 
+// A compiler does not look at a stream's ids before it chooses its FIFOs', so the two can silently collide.
+void check_slot_route(const SlotRoute& route, const Placement& placement, Index pool_bytes) {
+  const int column = route.fill.column;
+  const auto place = std::ranges::find(placement.slots, column, &SlotPlacement::column);
+  if (place == placement.slots.end() || place->fill.index != route.fill.index ||
+      place->drain.index != route.drain.index) {
+    fail(ErrorCode::bad_file, "the xclbin routes B through {} and {}, which the stream does not start",
+         to_string(route.fill), to_string(route.drain));
+  }
+  const auto check_free = [&](std::string_view what, const auto& ids, const std::set<int>& taken) {
+    const auto id = std::ranges::find_first_of(ids, taken);
+    if (id == ids.end()) return;
+    fail(ErrorCode::bad_file, "the stream uses {} {} of memory tile {}, which the xclbin gives to a FIFO",
+         what, *id, column);
+  };
+  for (const SlotChannel& channel : {place->fill, place->drain}) {
+    check_free("descriptor", channel.descriptors, route.taken_descriptors);
+    check_free("lock", channel.locks, route.taken_locks);
+  }
+  for (const auto [offset, size] : route.taken_bytes) {
+    if (offset + size <= place->pool_address || offset >= place->pool_address + pool_bytes) continue;
+    fail(ErrorCode::bad_file,
+         "the stream's pool, of {} bytes from {} in memory tile {}, overlaps the xclbin's FIFO at {}",
+         pool_bytes, place->pool_address, column, offset);
+  }
+}
+
 }  // namespace
 
 bool is_xclbin(const std::filesystem::path& path) { return starts_as_xclbin(InputFile(path)); }
@@ -56,8 +84,9 @@ Xclbin parse_xclbin(std::string_view contents, const std::filesystem::path& path
 }
 
 void check_xclbin(const Xclbin& xclbin, const Design& design) {
-  const KernelReading wanted{design.tile,  core_kernel(design).vmac,  design.b_layout,
-                             BLayout::row, element_bytes(Operand::a), element_bytes(Operand::c)};
+  const KernelReading wanted{design.tile,    core_kernel(design).vmac,  design.b_layout,
+                             BLayout::row,   element_bytes(Operand::a), element_bytes(Operand::c),
+                             design.dataflow};
   if (std::ranges::count(xclbin.readings, wanted) == 0 || xclbin.columns != design.columns ||
       std::ssize(xclbin.a) != design.a_streams()) {
     fail(ErrorCode::bad_file, "it holds {}, but {} needs {}", to_string(xclbin), design.device.name,
@@ -78,18 +107,25 @@ void check_routes(const Xclbin& xclbin, const Placement& placement) {
     fail(ErrorCode::bad_file, "the stream pairs B on {} with C on {}, but the xclbin routes {} to {}",
          list(placement.b), list(placement.c), list(xclbin.b), list(xclbin.c));
   }
+  if (xclbin.slots.size() != placement.slots.size()) {
+    fail(ErrorCode::bad_file, "the stream programs {} memory tiles, but the xclbin leaves {} to it",
+         placement.slots.size(), xclbin.slots.size());
+  }
+  for (const SlotRoute& route : xclbin.slots)
+    check_slot_route(route, placement, rules_of({.dataflow = xclbin.readings.at(0).dataflow}).pool_bytes);
 }
 
 std::string to_string(const Xclbin& xclbin) {
   if (xclbin.readings.empty()) return fmt::format("no whole-array GEMM ({})", xclbin.why_not_gemm);
   const KernelReading& first = xclbin.readings.front();
   return fmt::format(
-      "{} column{}, tile {}, sub-tiles {}, {}-byte inputs, {}-byte output, {} B, {} C", xclbin.columns,
+      "{} column{}, tile {}, sub-tiles {}, {}-byte inputs, {}-byte output, {} B, {} C{}", xclbin.columns,
       xclbin.columns == 1 ? "" : "s", to_string(first.tile),
       alternatives(xclbin, [](const KernelReading& each) { return to_string(each.vmac); }), first.input_bytes,
       first.output_bytes,
       alternatives(xclbin, [](const KernelReading& each) { return layout_words(each.b_layout); }),
-      alternatives(xclbin, [](const KernelReading& each) { return layout_words(each.c_layout); }));
+      alternatives(xclbin, [](const KernelReading& each) { return layout_words(each.c_layout); }),
+      first.dataflow == Dataflow::plain ? "" : fmt::format(", the {} dataflow", to_string(first.dataflow)));
 }
 
 }  // namespace xdna_gemm

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gemm/commands.hpp"
+#include "xdna_gemm/arithmetic.hpp"
 #include "xdna_gemm/file.hpp"
 #include "xdna_gemm/lint.hpp"
 #include "xdna_gemm/manifest.hpp"
@@ -24,16 +25,28 @@ struct GivenStream {
   Shape launch;
 };
 
-// A launch reaches the last byte of each of its matrices, and three areas fix three sides.
+Index reach_bytes(const StreamReport& report, Operand operand) {
+  const auto found = report.buffer_bytes.find(static_cast<std::uint32_t>(operand));
+  if (found == report.buffer_bytes.end())
+    fail(ErrorCode::bad_file, "it moves no {}, so it is no GEMM", to_string(operand));
+  return found->second;
+}
+
+// A launch reaches the last byte of A and of B, and writes each element of C once, whatever the pitch of its
+// rows. Three areas fix three sides. Only a fused stream has tasks for the memory tiles, and B in blocks.
 Shape launch_of(const StreamReport& report) {
-  const auto elements = [&](Operand operand) {
-    const auto found = report.buffer_bytes.find(static_cast<std::uint32_t>(operand));
-    if (found == report.buffer_bytes.end())
-      fail(ErrorCode::bad_file, "it moves no {}, so it is no GEMM", to_string(operand));
-    return static_cast<double>(found->second) / static_cast<double>(element_bytes(operand));
-  };
-  const double m = std::sqrt(elements(Operand::a) * elements(Operand::c) / elements(Operand::b));
-  return {std::llround(m), std::llround(elements(Operand::a) / m), std::llround(elements(Operand::c) / m)};
+  const auto bytes = [&](Operand operand) { return static_cast<double>(reach_bytes(report, operand)); };
+  const double mk = bytes(Operand::a) / element_bytes(Operand::a);
+  const double kn = report.memory_transfers.empty() ? bytes(Operand::b) / element_bytes(Operand::b)
+                                                    : bytes(Operand::b) / bfp16_block_bytes * group_size;
+  double mn = 0;
+  for (const ShimTransfer& transfer : report.transfers) {
+    if (transfer.channel.direction == Direction::to_host)
+      mn += static_cast<double>(transfer.task.repeats * transfer.descriptor.length);
+  }
+  if (mn == 0) fail(ErrorCode::bad_file, "it moves no C, so it is no GEMM");
+  const double m = std::sqrt(mk * mn / kn);
+  return {std::llround(m), std::llround(mk / m), std::llround(mn / m)};
 }
 
 template <class Call>
@@ -65,7 +78,7 @@ std::vector<Design> designs_held(const Xclbin& xclbin, const Device& device, con
     for (const Format format : {Format::bf16, Format::bfp16}) {
       if (device.kernel(required_capability(format)).vmac != reading.vmac) continue;
       designs.push_back({device, reading.tile, xclbin.columns, format, reading.b_layout, xclbin.c_buffers,
-                         parse_rounding(command.rounding)});
+                         parse_rounding(command.rounding), reading.dataflow});
     }
   }
   if (designs.empty()) {

@@ -17,7 +17,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view transfer_row = "{:<14} {:>4} {:>3} {:>10}  {:<18} {:<22} {}";
+constexpr std::string_view transfer_row = "{:<16} {:>4} {:>3} {:>10}  {:<18} {:<22} {}";
+
+std::string trimmed(const std::string& line) { return line.substr(0, line.find_last_not_of(' ') + 1); }
 
 std::string transfer_line(const ShimTransfer& transfer) {
   const auto& [op, channel, task, descriptor, buffer, pattern, token_id, wait_op] = transfer;
@@ -26,13 +28,27 @@ std::string transfer_line(const ShimTransfer& transfer) {
   if (task.token) notes.emplace_back("token");
   if (descriptor.next) notes.push_back(fmt::format("then {}", *descriptor.next));
   if (descriptor.has_extras) notes.emplace_back("packets, locks or a starting iteration");
-  std::string line = fmt::format(
+  return trimmed(fmt::format(
       transfer_row, to_string(channel), task.descriptor, buffer ? std::to_string(buffer->argument) : "-",
       buffer ? std::to_string(buffer->offset_bytes) : "-",
       pattern ? fmt::to_string(fmt::join(pattern->sizes, " ")) : "-",
-      pattern ? fmt::to_string(fmt::join(pattern->strides, " ")) : "-", fmt::join(notes, ", "));
-  line.erase(line.find_last_not_of(' ') + 1);
-  return line;
+      pattern ? fmt::to_string(fmt::join(pattern->strides, " ")) : "-", fmt::join(notes, ", ")));
+}
+
+// Its address is in the tile's own memory, and its repeats are those of the whole chain.
+std::string transfer_line(const MemoryTransfer& transfer) {
+  const auto& [op, channel, task, descriptor] = transfer;
+  std::vector<std::string> notes;
+  if (const auto& use = descriptor.acquire)
+    notes.push_back(fmt::format("takes {} from lock {}", use->count, use->lock));
+  if (const auto& use = descriptor.release)
+    notes.push_back(fmt::format("gives {} to lock {}", use->count, use->lock));
+  if (task.token) notes.emplace_back("token");
+  if (descriptor.next) notes.push_back(fmt::format("then {}", *descriptor.next));
+  if (descriptor.has_extras) notes.emplace_back("loops, padding, packets or an unusual lock");
+  return trimmed(fmt::format(
+      transfer_row, to_string(channel), task.descriptor, "-", descriptor.address_words * word_bytes,
+      fmt::format("{} x {}", task.repeats, descriptor.length), "-", fmt::join(notes, ", ")));
 }
 
 void print_text(const InstructionStream& stream, const StreamReport& report) {
@@ -47,6 +63,8 @@ void print_text(const InstructionStream& stream, const StreamReport& report) {
 
   std::multimap<std::size_t, std::string> lines;
   for (const ShimTransfer& transfer : report.transfers) lines.emplace(transfer.op, transfer_line(transfer));
+  for (const MemoryTransfer& transfer : report.memory_transfers)
+    lines.emplace(transfer.op, transfer_line(transfer));
   for (const std::size_t op : report.wait_ops) lines.emplace(op, to_string(stream.ops[op]));
   for (const std::size_t op : report.other_ops) lines.emplace(op, to_string(stream.ops[op]));
   fmt::print(
@@ -83,6 +101,25 @@ Json transfer_json(const ShimTransfer& transfer) {
           {"wait_op", or_null(wait_op)}};
 }
 
+Json memory_transfer_json(const MemoryTransfer& transfer) {
+  const auto& [op, channel, task, descriptor] = transfer;
+  const auto lock_json = [](const std::optional<LockUse>& use) {
+    return use ? Json{{"lock", use->lock}, {"count", use->count}} : Json();
+  };
+  return {{"op", op},
+          {"column", channel.column},
+          {"direction", channel.fills ? "write" : "read"},
+          {"channel", channel.index},
+          {"descriptor", task.descriptor},
+          {"next_descriptor", or_null(descriptor.next)},
+          {"address_bytes", descriptor.address_words * word_bytes},
+          {"repeats", task.repeats},
+          {"length_words", descriptor.length},
+          {"acquire", lock_json(descriptor.acquire)},
+          {"release", lock_json(descriptor.release)},
+          {"token", task.token}};
+}
+
 void print_json(const InstructionStream& stream, const StreamReport& report) {
   StreamedJson out(Json{{"version", inspect_json_version},
                         {"kind", "stream"},
@@ -96,6 +133,7 @@ void print_json(const InstructionStream& stream, const StreamReport& report) {
   out.list("buffers", report.buffer_bytes,
            [](const auto& buffer) { return Json{{"argument", buffer.first}, {"bytes", buffer.second}}; });
   out.list("transfers", report.transfers, transfer_json);
+  out.list("memory_transfers", report.memory_transfers, memory_transfer_json);
   out.list("waits", report.wait_ops, op_json);
   out.list("other_ops", report.other_ops, op_json);
   out.list("findings", report.findings, [](const Finding& finding) {

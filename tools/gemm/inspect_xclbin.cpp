@@ -16,7 +16,8 @@ Json reading_json(const KernelReading& reading) {
           {"b_layout", to_string(reading.b_layout)},
           {"c_layout", to_string(reading.c_layout)},
           {"input_bytes", reading.input_bytes},
-          {"output_bytes", reading.output_bytes}};
+          {"output_bytes", reading.output_bytes},
+          {"dataflow", to_string(reading.dataflow)}};
 }
 
 // A field is null unless there are readings and they agree on it.
@@ -51,6 +52,12 @@ void print_json(const Xclbin& xclbin) {
   for (const KernelReading& reading : xclbin.readings) json["readings"].push_back(reading_json(reading));
   json["routes"] = {
       {"A", channels_json(xclbin.a)}, {"B", channels_json(xclbin.b)}, {"C", channels_json(xclbin.c)}};
+  json["slots"] = Json::array();
+  for (const SlotRoute& route : xclbin.slots) {
+    json["slots"].push_back({{"column", route.fill.column},
+                             {"fill_channel", route.fill.index},
+                             {"drain_channel", route.drain.index}});
+  }
   fmt::print("{}\n", json.dump(2));
 }
 
@@ -63,6 +70,8 @@ void print_text(const Xclbin& xclbin) {
   for (std::size_t i = 0; i < xclbin.a.size(); ++i) fmt::print("A{:<9} from {}\n", i, to_string(xclbin.a[i]));
   for (std::size_t i = 0; i < xclbin.b.size(); ++i)
     fmt::print("column     B from {}, C to {}\n", to_string(xclbin.b[i]), to_string(xclbin.c[i]));
+  for (const SlotRoute& route : xclbin.slots)
+    fmt::print("slots      filled by {}, drained by {}\n", to_string(route.fill), to_string(route.drain));
   if (xclbin.readings.size() > 1)
     fmt::print(
         "\nThe alternatives set the DMAs alike. Only the cores' programs differ, and those are not read.\n");

@@ -111,6 +111,7 @@ Schedule schedule_of(Shape launch, const Design& design) {
 
 }  // namespace
 
-const DataflowRules rules{check, core_buffer_bytes, memory_in_use, loop_counts, load, schedule_of};
+const DataflowRules rules{check, core_buffer_bytes, memory_in_use, loop_counts,
+                          load,  schedule_of,       pool_bytes};
 
 }  // namespace xdna_gemm::fused
