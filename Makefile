@@ -12,9 +12,9 @@ override export OUT := $(value OUT)
 override export PROMPT := $(value PROMPT)
 
 # For `make bundle`. With DEVICE it builds GPT-2 on our own design, and installs the pinned compilers for that.
-# With MANIFEST it runs in the caller's environment, and not in .conda/.
+# FORMAT=bfp16 then gives npu2's fused dataflow. With MANIFEST it runs in the caller's environment, and not in .conda/.
 ifeq ($(origin DEVICE),command line)
-MANIFEST := manifests/gpt2-$(DEVICE).json
+MANIFEST := manifests/gpt2-$(DEVICE)$(if $(filter command line,$(origin FORMAT)),$(addprefix -,$(filter-out bf16,$(FORMAT)))).json
 COMPILER_PYTHON ?= .conda-compiler/bin/python
 endif
 COMPILER_PYTHON ?= python3
@@ -24,6 +24,7 @@ override export WHEELS := $(value WHEELS)
 override export MANIFEST := $(value MANIFEST)
 override export BUNDLE := $(value BUNDLE)
 override export CHECKOUT := $(value CHECKOUT)
+override export KERNEL := $(value KERNEL)
 CALLERS_PATH := $(value PATH)
 
 # For `make install`, which goes to PREFIX.
@@ -105,7 +106,7 @@ bundle: $(COMPILER)
 	$(if $(MANIFEST),,$(error for GPT-2, run make bundle DEVICE=npu1 or DEVICE=npu2; or else give MANIFEST=FILE))
 	@$(if $(WHEELS),$(INSTALL_COMPILERS))
 	@$(RUN_WITH_COMPILER) -m xdna_gemm_iron $(BUNDLE_FLAGS) \
-	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} -- "$$MANIFEST"
+	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} $${KERNEL:+"--kernel=$$KERNEL"} -- "$$MANIFEST"
 
 test: build
 	env cmake --build $(BUILD_DIR) --target tests

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from . import builtin, pins, preflight, whole_array
 from .bundle import Artefacts, Bundle
+from .errors import InputError
 from .install import PLACEHOLDER, Install, NotInstalledError, find_compilers
 from .job import STREAM, XCLBIN, Job, run_job
 from .manifest import Design, Family, Manifest
@@ -35,8 +36,8 @@ class _Plan:
     jobs: list[list[Job]]  # for each family
 
 
-def build(manifest: Manifest, folder: Path, checkout: Path | None) -> None:
-    plan = _plan(manifest, folder, checkout)
+def build(manifest: Manifest, folder: Path, checkout: Path | None, kernel: Path | None) -> None:
+    plan = _plan(manifest, folder, checkout, kernel)
     folder.mkdir(parents=True, exist_ok=True)
     rearms_barrier = _TOOLCHAINS[manifest.toolchain].REARMS_BARRIER
     family_fields = [
@@ -47,9 +48,9 @@ def build(manifest: Manifest, folder: Path, checkout: Path | None) -> None:
     print(f"sealed {plan.bundle.manifest_path}")
 
 
-def dry_run(manifest: Manifest, folder: Path, checkout: Path | None) -> None:
+def dry_run(manifest: Manifest, folder: Path, checkout: Path | None, kernel: Path | None) -> None:
     try:
-        plan = _plan(manifest, folder, checkout)
+        plan = _plan(manifest, folder, checkout, kernel)
     except NotInstalledError as error:
         print(f"warning: {error}. The paths below are placeholders.", file=sys.stderr)
         toolchain = _TOOLCHAINS[manifest.toolchain]
@@ -63,12 +64,16 @@ def dry_run(manifest: Manifest, folder: Path, checkout: Path | None) -> None:
     print(f"would seal {plan.bundle.manifest_path}")
 
 
-def _plan(manifest: Manifest, folder: Path, checkout: Path | None) -> _Plan:
+def _plan(manifest: Manifest, folder: Path, checkout: Path | None, kernel: Path | None) -> _Plan:
     toolchain = _TOOLCHAINS[manifest.toolchain]
     for family in manifest.families:
         toolchain.check_family(family)
+    if kernel and all(family.design.dataflow != "fused" for family in manifest.families):
+        raise InputError(
+            f"--kernel is for the fused dataflow, which {manifest.path} does not use; leave it out"
+        )
     compilers = find_compilers(pins.how_to_install(manifest.toolchain))
-    install = Install(*compilers, (checkout or toolchain.default_checkout()).absolute())
+    install = Install(*compilers, (checkout or toolchain.default_checkout()).absolute(), kernel)
     pins.warn_of_other_versions(manifest.toolchain)
     jobs = [toolchain.jobs(f, install, toolchain.prepare(f.design, install)) for f in manifest.families]
     bundle = Bundle(folder, install.version(toolchain.sources(install)))

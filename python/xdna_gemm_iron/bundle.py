@@ -60,12 +60,12 @@ class Bundle:
     def store(self, job: Job, outputs: dict[str, bytes]) -> Artefacts:
         artefacts = {output: self._artefact(job, output, data) for output, data in outputs.items()}
         for output, data in outputs.items():
-            _replace(self.folder / artefacts[output]["file"], data)
+            replace_file(self.folder / artefacts[output]["file"], data)
         return artefacts
 
     def seal(self, text: bytes) -> None:
         if not self.manifest_path.exists() or self.manifest_path.read_bytes() != text:
-            _replace(self.manifest_path, text)
+            replace_file(self.manifest_path, text)
 
     def _stem(self, job: Job) -> str:
         design = job.family.design
@@ -78,7 +78,7 @@ class Bundle:
         return {"file": f"{self._stem(job)}-{sha256[:_HASH_DIGITS]}{Path(output).suffix}", "sha256": sha256}
 
 
-def _replace(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes) -> None:
     """Leaves the old file or the new one, whenever it is stopped."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

@@ -54,6 +54,12 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="the bundle's folder (default: its own for a file named manifest.json, or else ./bundle)",
     )
     parser.add_argument("--checkout", type=Path, metavar="DIR", help="the clone of mlir-aie, for whole_array")
+    parser.add_argument(
+        "--kernel",
+        type=Path,
+        metavar="PATH",
+        help="for the fused dataflow: amd/IRON's mm_fused.cc, or its folder, in place of a download",
+    )
     parser.add_argument("-n", "--dry-run", action="store_true", help="print the commands and write nothing")
     options = parser.parse_args(arguments)
     if options.wheel and not options.install:
@@ -75,7 +81,7 @@ def _run(options: argparse.Namespace) -> None:
         if manifest.document["toolchain"]["name"] != manifest.toolchain:
             print(f"{manifest.toolchain} builds this manifest, and needs no clone of amd/IRON")
         folder = options.out or (manifest.path.parent if manifest.path.name == FILE_NAME else Path("bundle"))
-        (dry_run if options.dry_run else build)(manifest, folder, options.checkout)
+        (dry_run if options.dry_run else build)(manifest, folder, options.checkout, options.kernel)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

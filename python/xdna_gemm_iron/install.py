@@ -33,6 +33,7 @@ class Install:
     mlir_aie: Path
     peano: Path
     checkout: Path  # of the repository that holds the design
+    kernel: Path | None = None  # the user's copy of the fused kernel
 
     @property
     def aiecc(self) -> Path:

@@ -36,6 +36,7 @@ def run_job(job: Job) -> dict[str, bytes]:
     """Returns each output's contents. The compilers never see the bundle's folder."""
     with _work_folder() as folder:
         for name, text in job.inputs.items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
         for command in job.commands:
             _run_command(job, command, folder)

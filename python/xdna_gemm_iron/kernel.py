@@ -1,4 +1,4 @@
-"""mlir-aie's core kernel, mm.cc: how Peano compiles it, and which copies of it get a design wrong."""
+"""How Peano compiles a core's kernel, and which copies of mlir-aie's mm.cc get a design wrong."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,9 @@ from .install import Install, package_version
 from .manifest import Design
 
 OBJECT = "mm.o"  # in a job's folder
+BFP16_MACRO = "AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
+# As mlir-aie's own builds pass them. The second keeps aie_api from including a header that only Vitis has.
+WHEEL_MACROS = ("NDEBUG", "__AIE_API_AIE_ADF_HPP__")
 
 _IN_WHEEL = "include/aie_kernels"
 _BFP16_SOURCES = ("aie2p/mm.cc", "linalg/mm_aie2p.h")  # upstream moved it
@@ -34,30 +37,37 @@ def macros(design: Design, *extra: str) -> list[str]:
         *(f"DIM_{axis}={size}" for axis, size in zip("MKN", design.tile, strict=True)),
         "bf16_f32_ONLY",
         *extra,
-        *(["AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"] if design.format == "bfp16" else []),
+        *([BFP16_MACRO] if design.format == "bfp16" else []),
         *(["B_COL_MAJ"] if design.b_layout == "col" else []),
     ]
 
 
-def compile_command(install: Install, path: Path, design: Design, definitions: Iterable[str]) -> list[str]:
+def compile_command(
+    install: Install, path: Path, design: Design, definitions: Iterable[str], *includes: Path
+) -> list[str]:
     return [
         *(str(install.clang), "-O2", "-std=c++20", f"--target={design.architecture}-none-unknown-elf"),
         *(f"-Wno-{warning}" for warning in _SILENCED_WARNINGS),
         f"-I{install.mlir_aie / 'include'}",
         f"-I{install.mlir_aie / 'aie_runtime_lib' / design.architecture.upper()}",
+        *(f"-I{folder}" for folder in includes),
         *(f"-D{macro}" for macro in definitions),
         *("-c", str(path), "-o", OBJECT),
     ]
 
 
 def check_macros(path: Path, definitions: Iterable[str], remedy: str) -> None:
-    """A macro that the kernel has never heard of would give wrong results and no error."""
     if not path.is_file():
         raise InputError(f"there is no kernel {path}; {remedy}")
-    text = _text(path)
+    check_mentions(str(path), _text(path), definitions, remedy)
+
+
+def check_mentions(kernel: str, text: str, definitions: Iterable[str], remedy: str) -> None:
+    """A macro that the kernel has never heard of would give wrong results and no error."""
+    words = set(re.findall(r"\w+", text))
     for name in (macro.partition("=")[0] for macro in definitions):
-        if name not in text:
-            raise InputError(f"{path} is not the expected kernel: it ignores {name}; {remedy}")
+        if name not in words:
+            raise InputError(f"{kernel} is not the expected kernel: it ignores {name}; {remedy}")
 
 
 def check_rounds_to_even(folder: Path, design: Design, remedy: str) -> None:

@@ -15,12 +15,18 @@ from typing import Any, NamedTuple
 from .errors import InputError
 
 FILE_NAME = "manifest.json"
-VERSION = 1
+VERSIONS = (1, 2)
 MAX_FILE_BYTES = 16 << 20
 MAX_DIMENSION = 2**31 - 1
 CORE_ROWS = 4
 # By the name in a manifest, the toolchain that builds it. amd/IRON's design takes the same launches as ours.
 TOOLCHAINS = {"builtin": "builtin", "iron": "builtin", "whole_array": "whole_array"}
+_FUSED_CHOICES: dict[str, list[Any]] = {
+    "tile": [[64, 128, 64]],
+    "columns": [4, 8],
+    "b_layout": ["col"],
+    "c_buffers": [1],
+}
 
 
 class Device(NamedTuple):
@@ -55,6 +61,7 @@ class Design:
     columns: int
     b_layout: str
     c_buffers: int
+    dataflow: str = "plain"
 
     @property
     def architecture(self) -> str:
@@ -137,7 +144,7 @@ def read_manifest(path: Path) -> Manifest:
     """Reads a manifest, built or not, from a file or from a folder's manifest.json."""
     path = path / FILE_NAME if path.is_dir() else path
     root = _Node(_read_json(path), path)
-    root["version"].one_of([VERSION], " for this release of xdna-gemm")
+    root["version"].one_of(VERSIONS, " for this release of xdna-gemm")
     toolchain = TOOLCHAINS[root["toolchain"]["name"].one_of(TOOLCHAINS)]
     toolchain_version = root["toolchain"]["version"].value
     root["toolchain"].refuse_fields_other_than("name version")
@@ -173,6 +180,7 @@ def _read_family(family: _Node, root: _Node) -> Family:
 
 def _read_design(node: _Node, root: _Node) -> Design:
     device = root["device"].one_of(DEVICES)
+    has_dataflow = root["version"].value > 1
     design = Design(
         device=device,
         format=root["format"].one_of(DEVICES[device].formats, f" on {device}"),
@@ -181,8 +189,14 @@ def _read_design(node: _Node, root: _Node) -> Design:
         columns=node["columns"].one_of(DEVICES[device].columns, f" on {device}"),
         b_layout=node["b_layout"].one_of(["col", "row"]),
         c_buffers=node["c_buffers"].one_of([1, 2]),
+        dataflow=node["dataflow"].one_of(["plain", "fused"]) if has_dataflow else "plain",
     )
-    node.refuse_fields_other_than("tile columns b_layout c_buffers")
+    node.refuse_fields_other_than("tile columns b_layout c_buffers" + " dataflow" * has_dataflow)
+    if design.dataflow == "fused":
+        context = " for the fused dataflow"
+        root["format"].one_of(["bfp16"], context)
+        for field, choices in _FUSED_CHOICES.items():
+            node[field].one_of(choices, context)
     return design
 
 

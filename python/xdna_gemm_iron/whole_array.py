@@ -28,6 +28,8 @@ def sources(install: Install) -> list[Path]:
 def check_family(family: Family) -> None:
     design = family.design
     refusal = f'whole_array cannot build the family "{family.name}"'
+    if design.dataflow != "plain":
+        raise InputError(f"{refusal}: its dataflow is {design.dataflow}; use the toolchain builtin")
     if design.c_buffers != 2:
         raise InputError(f"{refusal}: c_buffers is 1, and it always has 2; use the toolchain builtin")
     if design.format == "bfp16" and design.rounding == "floor":

@@ -39,13 +39,14 @@ def write_manifest(folder, targets, check=True, **design):
 
 
 def stream_jobs(family):
-    return [job for job in builtin.jobs(family, INSTALL, builtin.design_files()) if job.launch]
+    return [job for job in builtin.jobs(family, INSTALL, {}) if job.launch]
 
 
 def compile_with_configuration(job, folder):
     """Returns the stream's file, and the placed and routed design without its runtime sequence."""
     folder.mkdir()
     for name, text in job.inputs.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     generate, lower = job.commands
     for command in (generate, [*lower, "--get=input_physical.mlir"]):

@@ -47,6 +47,19 @@ def manifest(launches=((256, 64, 128), (512, 128, 256)), toolchain="builtin", de
     } | fields
 
 
+def fused_manifest(toolchain="builtin", **changes):
+    design = {"dataflow": "fused", "tile": [64, 128, 64], "columns": 8, "c_buffers": 1} | changes
+    return manifest([(512, 384, 1024)], toolchain, design, version=2, device="npu2", format="bfp16")
+
+
+def write_fused_kernel(folder):
+    """The names that the build looks for, divided between the files as upstream has them."""
+    sizes = [f"MM_FUSED_{size}" for size in ("TILE_M", "TILE_MA", "TILE_K", "TILE_N", "CT_K", "R", "S", "T")]
+    write(folder / "mm_fused.cc", " ".join([*sizes, "ROUND_CONV_EVEN mm_fused_acc_init mm_fused_k_step"]))
+    write(folder / "mm_fused_mmul.h", "MM_FUSED_BFP16_B")
+    return folder
+
+
 class StandIn:
     def __init__(self, folder):
         self.folder = folder
@@ -65,8 +78,12 @@ class StandIn:
         self.kernels = self.mlir_aie / "include/aie_kernels"
         write(self.kernels / "aie2/mm.cc", MACROS)
         write(self.kernels / "aie2p/mm.cc", MACROS + bfp16_macros + " conv_even")
+        write(self.kernels / "aie2p/zero.cc", "")
         write(self.mlir_aie / "bin/xclbinutil", "").chmod(0o755)
         for module in (
+            "aie/dialects/aie",
+            "aie/dialects/aiex",
+            "aie/helpers/dialects/scf",
             "aie/iron/__init__",
             "aie/iron/controlflow",
             "aie/iron/device",
@@ -116,10 +133,13 @@ class StandIn:
         self.calls = [json.loads(line) for line in self.log.read_text().splitlines()]
         return result
 
+    def write_manifest(self, contents):
+        return write(self.folder / "input.json", json.dumps(contents))
+
     def build(self, source, *arguments, **expectations):
         """`source` is a path, or a manifest's contents."""
         if isinstance(source, dict):
-            source = write(self.folder / "input.json", json.dumps(source))
+            source = self.write_manifest(source)
         return self.run([sys.executable, "-m", "xdna_gemm_iron", source, *arguments], **expectations)
 
     def refusal(self, source, *arguments):

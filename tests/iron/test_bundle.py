@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from iron_stand_in import ROOT, manifest, write
+from iron_stand_in import ROOT, fused_manifest, manifest, write
 
 PROGRAM = Path(os.environ.get("XDNA_GEMM_BUILD_DIR", ROOT / "build")).absolute() / "bin/xdna-gemm"
 
@@ -59,7 +59,7 @@ def test_builtin_rebuilds_a_stored_bundle_that_names_iron(iron):
     original = json.loads(stored.read_text())
     assert original["toolchain"]["name"] == "iron"
     assert "builtin builds this manifest" in iron.build(stored, "-o", iron.out, "--checkout", "IRON").stdout
-    assert {call[0] for call in iron.calls} == {"array_design.py", "clang++", "aiecc"}
+    assert {call[0] for call in iron.calls} == {"designs.plain", "clang++", "aiecc"}
     assert iron.sealed()["families"][0]["rearms_barrier"] is True
     check_sealed(iron, original | {"toolchain": {"name": "builtin", "version": None}})
 
@@ -67,7 +67,17 @@ def test_builtin_rebuilds_a_stored_bundle_that_names_iron(iron):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (manifest(version=2), "version is 2, but for this release of xdna-gemm must be 1"),
+        (manifest(version=3), "version is 3, but for this release of xdna-gemm must be 1 or 2"),
+        (manifest(version=2), 'design has no field "dataflow"'),
+        (manifest(design={"dataflow": "fused"}), 'unknown field "dataflow"'),
+        (fused_manifest(dataflow="systolic"), 'dataflow is "systolic", but must be "plain" or "fused"'),
+        (
+            fused_manifest() | {"format": "bf16"},
+            'format is "bf16", but for the fused dataflow must be "bfp16"',
+        ),
+        (fused_manifest(tile=[64, 64, 64]), "for the fused dataflow must be [64, 128, 64]"),
+        (fused_manifest(columns=2), "for the fused dataflow must be 4 or 8"),
+        (fused_manifest("whole_array"), "its dataflow is fused; use the toolchain builtin"),
         (manifest(format="bfp16"), 'format is "bfp16", but on npu1 must be "bf16"'),
         (manifest(toolchain="iron", device="npu2", format="bfp16", rounding="floor"), "rounding is floor"),
         (manifest(format="f32"), 'format is "f32"'),

@@ -25,7 +25,7 @@ def test_a_second_build_does_nothing(iron):
 def test_a_new_launch_costs_one_stream(iron):
     iron.build(manifest())
     iron.build(manifest([(512, 128, 256), (256, 256, 256)]))
-    assert [call[0] for call in iron.calls] == ["array_design.py", "aiecc"]
+    assert [call[0] for call in iron.calls] == ["designs.plain", "aiecc"]
     assert [build["launch"] for build in iron.sealed()["families"][0]["builds"]] == [
         [512, 128, 256],
         [256] * 3,
@@ -96,7 +96,7 @@ def test_a_junk_xclbin_is_not_stored_and_the_evidence_stays(iron):
     message = iron.build(manifest(), fault="pretend 3", status=1).stderr
     (kept,) = (iron.folder / "tmp").iterdir()
     assert "gemm.xclbin is missing or malformed" in message and str(kept) in message
-    assert (kept / "array_design.py").exists() and snapshot(iron.out) == {}
+    assert (kept / "designs/plain.py").exists() and snapshot(iron.out) == {}
 
 
 def test_a_dry_run_prints_the_real_commands_and_writes_nothing(iron):

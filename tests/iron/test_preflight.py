@@ -14,7 +14,7 @@ SIXTEEN_ROWS = {"tile": [16, 64, 32]}
 def test_builtin_gets_these_calls_and_needs_no_clone(iron):
     design = {"tile": [48, 96, 16], "columns": 8, "c_buffers": 1}
     iron.build(manifest([(768, 192, 256)], "builtin", design, device="npu2", format="bfp16"))
-    generate, aiecc = "array_design.py spec.json gemm.mlir", "aiecc --no-progress --dynamic-objFifos"
+    generate, aiecc = "designs.plain spec.json gemm.mlir", "aiecc --no-progress --dynamic-objFifos"
     expected = [
         generate,
         "clang++ -O2 -std=c++20 --target=aie2p-none-unknown-elf -Wno-parentheses -Wno-attributes"
