@@ -1,6 +1,6 @@
 // What an xclbin of one dataflow does with the words that reach it: how its memory tiles reorder a tile, and
-// how its kernel reads one. Each dataflow has a model in models/. A model owes nothing to src/dataflow/ or to
-// the packer, so that they check each other.
+// how its kernel reads one. Each dataflow has a model in dataflows/. A model owes nothing to src/dataflow/ or
+// to the packer, so that they check each other.
 #pragma once
 
 #include <array>

@@ -77,6 +77,55 @@ TEST_CASE("every design is read back from its xclbin") {
   }
 }
 
+TEST_CASE("a fused design is read back and is told from a plain one") {
+  const ScratchFolder folder;
+  const auto xclbin_of = [&](const Design& design, const Placement& placement) {
+    return read_xclbin(folder.file("x", make_xclbin(design, placement)));
+  };
+  for (const Design& design : {fused_design, fast_design(npu2, Format::bfp16)}) {
+    Design plain = design;
+    plain.dataflow = Dataflow::plain;
+    for (const Placement& placement : {default_placement(design), compiler_placement(design, 2)}) {
+      const Xclbin xclbin = xclbin_of(design, placement);
+      CHECK_NOTHROW(check_xclbin(xclbin, design));
+      CHECK_NOTHROW(check_routes(xclbin, placement));
+      CHECK_ERROR(check_xclbin(xclbin, plain), "the fused dataflow, but");
+    }
+    CHECK_ERROR(check_xclbin(xclbin_of(plain, default_placement(plain)), design), "row-major C, but");
+  }
+
+  const Xclbin xclbin = xclbin_of(fused_design, default_placement(fused_design));
+  const auto refused = [&](const auto& damage, const char* cause) {
+    Placement placement = default_placement(fused_design);
+    damage(placement.slots[1]);
+    CHECK_ERROR(check_routes(xclbin, placement), cause);
+  };
+  refused([](SlotPlacement& slots) { slots.drain.descriptors[3] = 2; }, "descriptor 2 of memory tile 1");
+  refused([](SlotPlacement& slots) { slots.fill.locks[3] = 1; }, "lock 1 of memory tile 1");
+  refused([](SlotPlacement& slots) { slots.pool_address = 4; }, "overlaps the xclbin's FIFO");
+  refused([](SlotPlacement& slots) { slots.drain.index = 2; }, "which the stream does not start");
+}
+
+TEST_CASE("inspect and bundle take a fused design's files") {
+  const Program files;
+  const Placement placement = compiler_placement(fused_design, 0);
+  files.folder.file("x.xclbin", make_xclbin(fused_design, placement));
+  write_stream_file(files.folder / "a.bin", encode_stream({512, 128, 256}, fused_design, placement));
+  CHECK(holds(files.output("inspect x.xclbin"), "filled by memory 3 write 5, drained by memory 3 read 3"));
+  CHECK(Json::parse(files.output("inspect x.xclbin --json"))["dataflow"] == "fused");
+  CHECK(holds(files.output("inspect a.bin"), "takes 2 from lock 20, gives 2 to lock 21, then 38"));
+  const Json slots = Json::parse(files.output("inspect a.bin --json"))["memory_transfers"];
+  REQUIRE(slots.size() == 4 * 16);
+  CHECK(slots[9]["address_bytes"] == 0x28000 + 9216 / 8);
+  CHECK(slots[9]["repeats"] == 2);
+
+  files.output("bundle x.xclbin a.bin --rearms-barrier -o out");
+  const Family family = read_manifest(files.folder / "out").families.at(0);
+  CHECK(family.design == fused_design);
+  CHECK(launch_shapes(family) == std::vector<Shape>{{512, 128, 256}});
+  files.output("validate 500x100x200 70x300x9 --backend sim --against-backend exact --manifest out");
+}
+
 TEST_CASE("inspect describes an xclbin and says what it cannot know") {
   const Elsewhere files;
   CHECK(holds(files.output("inspect x.xclbin"),

@@ -10,7 +10,8 @@ target_compile_definitions(fuzz_tests PRIVATE XDNA_GEMM_SOURCE_DIR="${PROJECT_SO
 if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(root ${PROJECT_SOURCE_DIR})
   set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
-    backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/shims src/xclbin/*
+    backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/memory_tile backends/sim/shims
+    backends/sim/dataflows/* src/xclbin/* src/xclbin/*/* src/arithmetic/model
     src/io/* src/manifest/* src/plan/* src/dataflow/* src/dataflow/*/* src/stream/* src/arithmetic/facts src/pack/subtile src/base/format src/base/shape
     tools/finetune/text/* tools/finetune/model/parameters tools/finetune/train/model_* tools/finetune/train/adapter
     tools/finetune/train/checkpoint tools/finetune/train/loss_curve tools/finetune/train/tensors)

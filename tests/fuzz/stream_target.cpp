@@ -6,6 +6,7 @@
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/support/xclbin_writer.hpp"
 #include "xdna_gemm/lint.hpp"
 #include "xdna_gemm/placement.hpp"
 
@@ -19,7 +20,8 @@ struct Gemm {
 
 const Gemm stream_gemms[] = {{{256, 64, 32}, {.columns = 1}},
                              {{1280, 128, 64}, {.columns = 1, .b_layout = BLayout::row}},
-                             {{256, 64, 128}, {.device = npu2, .columns = 2}}};
+                             {{256, 64, 128}, {.device = npu2, .columns = 2}},
+                             {{512, 128, 512}, test::fused_design}};
 
 std::vector<std::string> stream_seeds() {
   std::vector<std::string> seeds;
@@ -52,6 +54,12 @@ void check_lint(const InstructionStream& stream) {
     require(!finding.op || *finding.op < ops, "a finding names an op");
   for (const ShimTransfer& transfer : report.transfers) {
     require(transfer.op < ops && transfer.wait_op.value_or(ops) > transfer.op, "a wait follows its transfer");
+  }
+  for (const MemoryTransfer& transfer : report.memory_transfers) {
+    const MemoryDescriptor& slot = transfer.descriptor;
+    require(transfer.op < ops, "a memory tile's transfer names an op");
+    require(slot.has_extras || decode_memory_descriptor(encode_memory_descriptor(slot)) == slot,
+            "a memory tile's descriptor survives encoding and decoding");
   }
 }
 

@@ -11,7 +11,8 @@ namespace {
 const Design xclbin_designs[] = {
     {.columns = 1},
     {.device = npu2, .tile = {16, 16, 16}, .columns = 1, .format = Format::bfp16},
-    {.columns = 2, .b_layout = BLayout::row, .c_buffers = 1}};
+    {.columns = 2, .b_layout = BLayout::row, .c_buffers = 1},
+    test::fused_design};
 
 std::vector<std::string> xclbin_seeds() {
   std::vector<std::string> seeds;
@@ -28,6 +29,8 @@ bool run_xclbin(std::string_view input) {
   if (!xclbin.readings.empty()) {
     require(xclbin.cores == 4 * xclbin.columns && std::ssize(xclbin.c) == xclbin.columns && !xclbin.a.empty(),
             "a GEMM's cores, columns and routes agree");
+    const bool is_fused = xclbin.readings.front().dataflow == Dataflow::fused;
+    require(std::ssize(xclbin.slots) == (is_fused ? xclbin.columns : 0), "only a fused GEMM has slots");
   }
   for (const KernelReading& reading : xclbin.readings)
     require(reading.tile == xclbin.readings.front().tile, "its readings share one tile");

@@ -27,16 +27,28 @@ std::vector<Index> indices_of(const std::vector<Op>& ops, Matches matches) {
 
 }  // namespace
 
+std::vector<Bf16> packed(Operand operand, InputView matrix, Shape launch, const Design& design) {
+  const OperandLayout layout = operand_layout(operand, launch, design);
+  std::vector<Bf16> buffer(layout.bytes() / sizeof(Bf16));
+  layout.pack(matrix, std::as_writable_bytes(std::span(buffer)));
+  return buffer;
+}
+
 Trial::Trial(Shape launch, const Design& design, std::optional<Placement> placement)
     : options{.design = design, .placement = std::move(placement), .threads = 1},
       stream(decode_stream(
           encode_stream(launch, design, options.placement.value_or(default_placement(design))))),
-      c(launch.m, launch.n) {
+      c(launch.m, operand_layout(Operand::c, launch, design).pitch) {
   Random random(static_cast<std::uint64_t>(launch.m + launch.k + launch.n));
   const Matrix<float> left = small_integers(random, launch.m, launch.k);
   const Matrix<float> right = small_integers(random, launch.k, launch.n);
-  a = by_rows(left);
-  b = by_rows(design.b_layout == BLayout::row ? right.view() : right.transposed());
+  if (design.dataflow == Dataflow::plain) {
+    a = by_rows(left);
+    b = by_rows(design.b_layout == BLayout::row ? right.view() : right.transposed());
+  } else {
+    a = packed(Operand::a, left, launch, design);
+    b = packed(Operand::b, right, launch, design);
+  }
   expected = reference_product(left, right).sum;
 }
 
@@ -47,7 +59,9 @@ void Trial::run_on(Simulator& simulator) {
 
 Index Trial::wrong_elements() const {
   Index wrong = 0;
-  for (std::size_t i = 0; i < c.values().size(); ++i) wrong += double{c.values()[i]} != expected.values()[i];
+  for (Index row = 0; row < expected.rows(); ++row) {
+    for (Index col = 0; col < expected.cols(); ++col) wrong += double{c(row, col)} != expected(row, col);
+  }
   return wrong;
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "tests/support/matrices.hpp"
+#include "tests/support/xclbin_writer.hpp"
+#include "xdna_gemm/layout.hpp"
 #include "xdna_gemm/simulator.hpp"
 #include "xdna_gemm/stream.hpp"
 
@@ -13,6 +15,9 @@ namespace xdna_gemm::test {
 
 // Its block is 64x8x32, and shim i carries stream i of each operand.
 inline constexpr Design small_design{.tile = {16, 8, 16}, .columns = 2};
+
+// An input's bytes in its layout, two at a time.
+std::vector<Bf16> packed(Operand operand, InputView matrix, Shape launch, const Design& design);
 
 struct Trial {
   explicit Trial(Shape launch, const Design& design = small_design, std::optional<Placement> placement = {});
@@ -43,7 +48,7 @@ struct Trial {
   InstructionStream stream;
   std::vector<Bf16> a;
   std::vector<Bf16> b;
-  Matrix<float> c;
+  Matrix<float> c;  // with the padding of its rows
   Matrix<double> expected;
 };
 

@@ -32,8 +32,19 @@ Dimensions to_subtiles(Index rows, Index cols, Index r, Index c, Index per_word)
 class ArrayWriter {
  public:
   ArrayWriter(const Design& design, const Placement& placement) : design_(design) {
+    // The FIFOs go above the pool of 39 tiles if that starts the memory, and otherwise below it.
+    if (is_fused()) {
+      a_address_ += placement.slots.front().pool_address == 0 ? 39 * fused_b_words : 0;
+      c_address_ = a_address_ + design.tile.m * design.tile.k;
+    }
     for (int stream = 0; stream < design.a_streams(); ++stream) add_a(placement.a[stream], stream);
-    for (const ShimChannel& channel : placement.b) add_b(channel);
+    for (std::size_t stream = 0; stream < placement.b.size(); ++stream) {
+      if (is_fused()) {
+        add_slots(placement.b[stream], placement.slots[stream]);
+      } else {
+        add_b(placement.b[stream]);
+      }
+    }
     for (const ShimChannel& channel : placement.c) add_c(channel);
   }
 
@@ -41,6 +52,9 @@ class ArrayWriter {
 
  private:
   static constexpr int rows = 4;
+  static constexpr Index fused_b_words = 128 * 64 / 8 * 9 / 4;
+
+  bool is_fused() const { return design_.dataflow == Dataflow::fused; }
 
   void write(int column, int row, Word offset, Index value) {
     commands.insert(commands.end(), {0x20103, Word(column << 25 | row << 20) | offset, Word(value)});
@@ -75,6 +89,7 @@ class ArrayWriter {
     for (const int buffer : {0, 1}) {
       std::vector<Index> words{
           length, (first + 1 - buffer) << 20 | 1 << 19 | (address + buffer * spacing), 0, 0, 0, 0, 0, 0};
+      words[7] = Index{1} << 31 | 1 << 24 | (65 + first) << 16 | 1 << 15 | 127 << 8 | (64 + first);
       for (std::size_t i = 0; i < walk.size(); ++i)
         words[2 + i] = (i < 3 ? walk[i].first << 17 : 0) | (walk[i].second - 1);
       write_block(column, 1, 0xA0000 + 32 * (first + buffer), words);
@@ -105,15 +120,17 @@ class ArrayWriter {
     const Shape vmac = core_kernel(design_).vmac;
     const int sharing = design_.rows_per_a_stream();
     const Index words = m * k / 2;
-    receive_from_host(shim, 0x20000, sharing * words);
+    const Index band = is_fused() ? words / 2 : words;
+    receive_from_host(shim, a_address_, sharing * words);
     for (int place = 0; place < sharing; ++place) {
       const Dimensions walk = to_subtiles(m, k, vmac.m, vmac.k, 2);
-      Arrival at{shim.column, 1, dma,
-                 start_memory_tile(shim.column, true, 0x20000 + place * words, sharing * words, words, walk)};
+      Arrival at{
+          shim.column, 1, dma,
+          start_memory_tile(shim.column, true, a_address_ + place * words, sharing * words, words, walk)};
       while (at.row < 2 + stream * sharing + place) at = hop(at, north);
-      deliver(at, 0, words);
-      for (Arrival on = at; on.column > 0;) deliver(on = hop(on, west), 0, words);
-      for (Arrival on = at; on.column < design_.columns - 1;) deliver(on = hop(on, east), 0, words);
+      deliver(at, 0, band);
+      for (Arrival on = at; on.column > 0;) deliver(on = hop(on, west), 0, band);
+      for (Arrival on = at; on.column < design_.columns - 1;) deliver(on = hop(on, east), 0, band);
     }
   }
 
@@ -128,6 +145,13 @@ class ArrayWriter {
     for (int row = 0; row < rows; ++row) deliver(at = hop(at, north), 1, words);
   }
 
+  // Only the routes and the cores' ends: a stream starts the memory tile's channels.
+  void add_slots(const ShimChannel& shim, const SlotPlacement& slots) {
+    connect(hop({shim.column, 0, south, shim.index == 0 ? 3 : 7}, north), dma, slots.fill.index);
+    Arrival at{shim.column, 1, dma, slots.drain.index};
+    for (int row = 0; row < rows; ++row) deliver(at = hop(at, north), 1, fused_b_words);
+  }
+
   void add_c(const ShimChannel& shim) {
     const auto [m, k, n] = design_.tile;
     const auto [r, s, t] = core_kernel(design_).vmac;
@@ -137,14 +161,16 @@ class ArrayWriter {
       start_core(shim.column, 2 + row, 0x1DE14, 4, design_.c_buffers, words);
       Arrival at{shim.column, 2 + row, dma, 0};
       while (at.row > 1) at = hop(at, south);
-      connect(at, dma, start_memory_tile(shim.column, false, 0x50000 + row * words, rows * words, words));
+      connect(at, dma, start_memory_tile(shim.column, false, c_address_ + row * words, rows * words, words));
     }
     const Dimensions walk{{t, 1}, {n / t, r * t}, {r, t}, {rows * m / r, r * n}};
-    const int channel = start_memory_tile(shim.column, true, 0x50000, rows * words, rows * words, walk);
+    const int channel = start_memory_tile(shim.column, true, c_address_, rows * words, rows * words, walk);
     connect(hop({shim.column, 1, dma, channel}, south), south, 2 + shim.index);
   }
 
   const Design& design_;
+  Index a_address_ = 0x20000;  // in words; the memory tile's own start here
+  Index c_address_ = 0x50000;
   std::map<std::tuple<int, int, int>, int> next_free_;
 };
 
@@ -165,6 +191,18 @@ Placement compiler_placement(const Design& design, int seed) {
   for (int index = seed; CorePlacement& core : placement.cores) {
     ++index;
     core = {.parameter_address = static_cast<std::uint32_t>(0x8000 + 32 * index), .lock = index % core_locks};
+  }
+  for (std::size_t stream = 0; stream < placement.slots.size(); ++stream) {
+    SlotPlacement& slots = placement.slots[stream];
+    slots.column = placement.b[stream].column;
+    slots.pool_address = 0x28000 + 32 * (seed % 32);
+    slots.drain.index = 3;
+    for (int slot = 0; slot < SlotTasks::slots; ++slot) {
+      slots.fill.descriptors.at(slot) = 39 - slot;
+      slots.drain.descriptors.at(slot) = 24 + (slot + seed) % SlotTasks::slots;
+      slots.fill.locks.at(slot) = 20 + 2 * slot;
+      slots.drain.locks.at(slot) = 21 + 2 * slot;
+    }
   }
   return placement;
 }

@@ -8,6 +8,13 @@
 
 namespace xdna_gemm::test {
 
+// The narrowest; its block is 256x128x256.
+inline constexpr Design fused_design{.tile = {64, 128, 64},
+                                     .columns = 4,
+                                     .format = Format::bfp16,
+                                     .c_buffers = 1,
+                                     .dataflow = Dataflow::fused};
+
 // Like a compiler's, it has nothing in common with default_placement(). Each seed gives another.
 Placement compiler_placement(const Design& design, int seed);
 

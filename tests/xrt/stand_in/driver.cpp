@@ -283,8 +283,8 @@ std::uint32_t Driver::execute(HardwareContext& context, const Command& command) 
 
   const std::span c = memory_from<float>(packet.c);
   try {
-    context.array->run(stream.first(packet.stream_words), memory_from<const Bf16>(packet.a),
-                       memory_from<const Bf16>(packet.b), c);
+    context.array->run(stream.first(packet.stream_words), memory_from<const std::byte>(packet.a),
+                       memory_from<const std::byte>(packet.b), c);
   } catch (const DeviceFault& fault) {
     std::cerr << "stand-in driver: " << fault.what() << '\n';
     return timed_out;

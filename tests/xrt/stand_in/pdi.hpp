@@ -22,7 +22,7 @@ void for_each_figure(SimulatorOptions& array, const auto& number) {
   };
   Design& design = array.design;
   numbers(design.tile.m, design.tile.k, design.tile.n, design.columns, design.format, design.b_layout,
-          design.c_buffers, design.rounding, array.rearms_barrier);
+          design.c_buffers, design.rounding, design.dataflow, array.rearms_barrier);
 
   Placement& placement = array.placement ? *array.placement : array.placement.emplace();
   numbers(placement.token_id, placement.partition_columns);
@@ -31,6 +31,14 @@ void for_each_figure(SimulatorOptions& array, const auto& number) {
       numbers(channel.column, channel.direction, channel.index);
   }
   for (CorePlacement& core : sized(placement.cores)) numbers(core.parameter_address, core.lock);
+  for (SlotPlacement& slots : sized(placement.slots)) {
+    numbers(slots.column, slots.pool_address);
+    for (SlotChannel* channel : {&slots.fill, &slots.drain}) {
+      number(channel->index);
+      for (int slot = 0; slot < SlotTasks::slots; ++slot)
+        numbers(channel->descriptors.at(slot), channel->locks.at(slot));
+    }
+  }
   if (placement.cores.empty()) {
     Shape& launch = placement.only_launch ? *placement.only_launch : placement.only_launch.emplace();
     numbers(launch.m, launch.k, launch.n);
