@@ -15,18 +15,11 @@ constexpr Index block_values = 8;
 
 // The bytes of one element, or of the block of bfp16 that holds it.
 ByteRange place_of(const OperandLayout& layout, Index row, Index col) {
-  const auto [m, k, n] = fused::tile;
   const Index unit = layout.unit_bytes();
-  if (layout.storage == Storage::bf16_bands) {
-    const Index strip = row / m % a_streams * (layout.rows / m / a_streams) + row / m / a_streams;
-    return {(strip * m * layout.cols + col / k * m * k + row % m * k + col % k) * unit, unit};
-  }
-  if (layout.storage == Storage::bfp16_panels) {
-    const Index tile = row / n * (layout.cols / k) + col / k;
-    const Index block =
-        row % n / block_values * k + col % k / block_values * block_values + row % block_values;
-    return {tile * fused::b_tile_bytes + block * bfp16_block_bytes, bfp16_block_bytes};
-  }
+  if (layout.storage == Storage::bf16_bands)
+    return {fused::band_offset(layout.rows, layout.cols, row, col), unit};
+  if (layout.storage == Storage::bfp16_panels)
+    return {fused::panel_offset(layout.cols, row, col), bfp16_block_bytes};
   return {(row * layout.pitch + col) * unit, unit};
 }
 

@@ -16,30 +16,20 @@
 namespace xdna_gemm {
 namespace {
 
-void store_blocks(MatrixView<const Bf16> piece, const OperandLayout& layout, Index row, Index col,
-                  std::byte* buffer) {
-  for (Index i = 0; i < piece.rows; ++i) {
-    for (Index j = 0; j < piece.cols; j += group_size) {
-      std::array<float, group_size> values{};
-      for (Index k = 0; k < group_size; ++k) values[k] = to_float(piece(i, j + k));
-      const Bfp16Block block = to_bfp16(values, layout.rounding);
-      std::byte* const to = buffer + layout.bytes_of(row + i, col + j, 1, 1).offset;
-      to[0] = static_cast<std::byte>(block.exponent);
-      std::memcpy(to + 1, block.mantissas.data(), group_size);
-    }
-  }
-}
-
 // `piece` belongs at (row, col) of the stored matrix.
 void store_piece(MatrixView<const Bf16> piece, const OperandLayout& layout, Index row, Index col,
                  std::byte* buffer) {
-  if (layout.storage == Storage::bfp16_panels) return store_blocks(piece, layout, row, col, buffer);
-  const Index longest_run = layout.storage == Storage::bf16_bands ? fused::tile.k : layout.cols;
-  for (Index i = 0; i < piece.rows; ++i) {
-    for (Index j = 0, length = 0; j < piece.cols; j += length) {
-      length = std::min(piece.cols - j, longest_run - (col + j) % longest_run);
-      const ByteRange run = layout.bytes_of(row + i, col + j, 1, length);
-      copy_past_cache(&piece(i, j), buffer + run.offset, run.size);
+  constexpr Index unit = sizeof(Bf16);
+  if (layout.storage == Storage::bf16_rows) {
+    for (Index i = 0; i < piece.rows; ++i)
+      copy_past_cache(&piece(i, 0), buffer + ((row + i) * layout.pitch + col) * unit, piece.cols * unit);
+    return;
+  }
+  for (Index j = 0, length = 0; j < piece.cols; j += length) {
+    length = std::min(piece.cols - j, fused::tile.k - (col + j) % fused::tile.k);
+    for (Index i = 0; i < piece.rows; ++i) {
+      const Index offset = fused::band_offset(layout.rows, layout.cols, row + i, col + j);
+      copy_past_cache(&piece(i, j), buffer + offset, length * unit);
     }
   }
 }
@@ -68,6 +58,13 @@ View checked_against(const OperandLayout& layout, View operand, std::size_t buff
          "the layout does not hold a {}x{} operand: take it from that operand's launch", given.rows(),
          given.cols());
   }
+  const Index whole_rows = fused::tile.m * (layout.storage == Storage::bf16_bands ? Device{}.core_rows : 1);
+  const bool is_tiled = layout.storage == Storage::bf16_bands || layout.storage == Storage::bfp16_panels;
+  if (is_tiled && (layout.rows % whole_rows != 0 || layout.cols % fused::tile.k != 0)) {
+    fail(ErrorCode::invalid_argument,
+         "a layout of {} has multiples of {} rows and {} columns, not {}x{}: take it from operand_layout()",
+         to_string(layout.storage), whole_rows, fused::tile.k, layout.rows, layout.cols);
+  }
   if (std::cmp_less(buffer_bytes, layout.bytes())) {
     fail(ErrorCode::invalid_argument, "the buffer has {} bytes, and the layout needs {}", buffer_bytes,
          layout.bytes());
@@ -79,6 +76,26 @@ View checked_against(const OperandLayout& layout, View operand, std::size_t buff
 
 void OperandPacker::pack(InputView source, const OperandLayout& layout, Range rows, Range cols,
                          std::byte* buffer) const {
+  if (layout.storage == Storage::bfp16_panels) return pack_bfp16(source, layout, rows, cols, buffer);
+  pack_bf16(source, layout, rows, cols, buffer);
+}
+
+void OperandPacker::pack_bfp16(InputView source, const OperandLayout& layout, Range rows, Range cols,
+                               std::byte* buffer) const {
+  run_team(threads_for_pass(rows.size() * cols.size(), threads_), [&](Teammate self) {
+    // The source's contiguous runs stay whole, unless there are too few of them to share evenly.
+    const Index enough = std::min(4 * panel_grain * self.team_size, std::max(rows.size(), cols.size()));
+    const bool cuts_rows = source.col_stride() == 1 ? rows.size() >= enough : cols.size() < enough;
+    const Range down = cuts_rows ? self.share(rows.size(), panel_grain) : Range{0, rows.size()};
+    const Range across = cuts_rows ? Range{0, cols.size()} : self.share(cols.size(), panel_grain);
+    pack_panels_(held_of(source, down, across), layout, {rows.begin + down.begin, rows.begin + down.end},
+                 {cols.begin + across.begin, cols.begin + across.end}, buffer);
+    end_copies_past_cache();
+  });
+}
+
+void OperandPacker::pack_bf16(InputView source, const OperandLayout& layout, Range rows, Range cols,
+                              std::byte* buffer) const {
   // A piece is converted in the L1 cache. Its longer side follows the source, and it fills whole cache lines.
   constexpr Index piece_elements = 8 << 10;
   const bool transposes = source.col_stride() != 1;
@@ -94,9 +111,7 @@ void OperandPacker::pack(InputView source, const OperandLayout& layout, Range ro
       const Index col = (transposes ? i / down : i % across) * piece_cols;
       const MatrixView<Bf16> piece = row_major(converted.data(), std::min(piece_rows, rows.size() - row),
                                                std::min(piece_cols, cols.size() - col));
-      round_(source.block(row, col, std::clamp<Index>(source.rows() - row, 0, piece.rows),
-                          std::clamp<Index>(source.cols() - col, 0, piece.cols)),
-             piece);
+      round_(held_of(source, {row, row + piece.rows}, {col, col + piece.cols}), piece);
       store_piece(piece, layout, rows.begin + row, cols.begin + col, buffer);
     }
     end_copies_past_cache();
