@@ -1,11 +1,26 @@
 #include "backends/staged/array.hpp"
 
 #include "backends/staged/known_answer.hpp"
+#include "src/dataflow/dataflow.hpp"
 #include "src/manifest/bundle.hpp"
 #include "support/fail.hpp"
 #include "xdna_gemm/xclbin.hpp"
 
 namespace xdna_gemm::staged {
+namespace {
+
+// Whether the memory tiles keep B in slots, where one launch might meet what another left.
+bool has_slots(const Design& design) { return load_of(design.block(), design).slots.has_value(); }
+
+// Two blocks each way, and the least K at which B is not resident.
+Shape least_streamed_launch(const Design& design) {
+  const Shape block = design.block();
+  Shape launch{2 * block.m, block.k, 2 * block.n};
+  while (load_of(launch, design).slots.value().uses > 1) launch.k += block.k;
+  return launch;
+}
+
+}  // namespace
 
 Array::Array(const Manifest& manifest, const Family& family, Contexts& contexts)
     : manifest_(manifest), family_(family), contexts_(contexts), streams_(manifest, family) {
@@ -71,10 +86,18 @@ LoadedImage& Array::checked_image(Shape launch) {
 // Cores that do not re-arm their barrier run each launch with the parameters of the one before, so a context
 // that claims every shape is given one K, another, and the first again.
 std::vector<Shape> Array::first_checks(Shape launch) const {
-  if (!serves_every_shape()) return {launch};
-  const Shape first = compiled_.front();
-  const auto other = std::ranges::find_if(compiled_, [&](Shape shape) { return shape.k != first.k; });
   const Shape block = family_.design.block();
+  if (!serves_every_shape()) return std::vector(has_slots(family_.design) ? 2 : 1, launch);
+  const Shape first = compiled_.front();
+  if (has_slots(family_.design)) {
+    // B is resident, streamed and resident again. An odd count of tiles leaves the cores on their other
+    // buffer.
+    return {first,
+            {3 * block.m, 3 * block.k, block.n},
+            least_streamed_launch(family_.design),
+            {2 * block.m, 2 * block.k, 2 * block.n}};
+  }
+  const auto other = std::ranges::find_if(compiled_, [&](Shape shape) { return shape.k != first.k; });
   const Shape encoded{block.m, first.k == block.k ? 2 * block.k : block.k, block.n};
   return {first, other != compiled_.end() ? *other : encoded, first};
 }
@@ -82,24 +105,33 @@ std::vector<Shape> Array::first_checks(Shape launch) const {
 void Array::check_known_answers(LoadedImage& image, const std::vector<Shape>& launches) {
   for (std::size_t i = 0; i < launches.size(); ++i) {
     const Shape launch = launches[i];
-    const KnownAnswer known(contexts_.driver(), launch, family_.design);
+    const KnownAnswer known(contexts_.driver(), launch, family_.design, ++answers_asked_);
     try {
       submit(image, launch, known.buffers());
       image.context().wait();
-      const Index wrong = known.count_wrong_rows();
-      if (wrong > 0) fail(ErrorCode::device_fault, "{} of {} rows are wrong", wrong, launch.m);
+      known.check();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::device_fault) throw;
       fail(ErrorCode::device_fault, "family '{}' failed its known-answer test of {}, with {} stream: {}. {}",
            family_.name, to_string(launch), is_compiled(launch) ? "the compiler's" : "an encoded",
-           error.what(),
-           i > 0 ? "K had just changed, so the cores may keep stale parameters: build the bundle again, "
-                   "which re-arms their barrier"
-           : is_compiled(launch)
-               ? "The xclbin may not be the manifest's design: build the bundle again"
-               : "List every shape in the manifest, so that the compiler makes all the streams");
+           error.what(), advice_after(launch, i == 0));
     }
   }
+}
+
+std::string_view Array::advice_after(Shape launch, bool is_first) const {
+  if (has_slots(family_.design)) {
+    return "This NPU or its compiler may not take the fused dataflow's bytes, rounding or slots as we "
+           "expect: "
+           "build a bundle with --design paper, which needs none of them";
+  }
+  if (!is_first) {
+    return "K had just changed, so the cores may keep stale parameters: build the bundle again, which "
+           "re-arms "
+           "their barrier";
+  }
+  return is_compiled(launch) ? "The xclbin may not be the manifest's design: build the bundle again"
+                             : "List every shape in the manifest, so that the compiler makes all the streams";
 }
 
 }  // namespace xdna_gemm::staged

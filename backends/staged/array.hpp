@@ -4,6 +4,7 @@
 
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/staged/compiled_streams.hpp"
@@ -46,6 +47,7 @@ class Array {
   LoadedImage& checked_image(Shape launch);
   std::vector<Shape> first_checks(Shape launch) const;
   void check_known_answers(LoadedImage& image, const std::vector<Shape>& launches);
+  std::string_view advice_after(Shape launch, bool is_first) const;
   void submit(LoadedImage& image, Shape launch, const LaunchBuffers& buffers);
 
   const Manifest& manifest_;
@@ -55,6 +57,7 @@ class Array {
   std::vector<Shape> compiled_;  // smallest first
   std::set<Shape> checked_;      // of the contexts' keys
   bool encoder_checked_ = false;
+  unsigned answers_asked_ = 0;
   Contexts::Key running_;
 };
 

@@ -1,4 +1,4 @@
-// A launch on small integers, whose result every arithmetic must get exactly.
+// A launch on integers, whose result is exact however its sums are ordered and aligned.
 #pragma once
 
 #include "backends/staged/driver.hpp"
@@ -8,16 +8,16 @@ namespace xdna_gemm::staged {
 
 class KnownAnswer {
  public:
-  // Fills and syncs buffers of its own. C starts as NaN.
-  KnownAnswer(Driver& driver, Shape launch, const Design& design);
+  // Fills and syncs buffers of its own. C starts as NaN. Each seed gives other inputs.
+  KnownAnswer(Driver& driver, Shape launch, const Design& design, unsigned seed);
 
   const LaunchBuffers& buffers() const { return buffers_; }
 
-  // After the launch. It covers every element.
-  Index count_wrong_rows() const;
+  // After the launch. It covers every element, and throws ErrorCode::device_fault if one is wrong.
+  void check() const;
 
  private:
-  Matrix<Bf16> a_;
+  Matrix<Bf16> a_;  // as the cores should round it
   Matrix<Bf16> b_;
   OperandLayout c_layout_;
   LaunchBuffers buffers_;
