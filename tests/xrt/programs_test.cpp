@@ -206,5 +206,20 @@ TEST_CASE("a Llama's adapter learns chats with the losses of exact") {
   CHECK(machine->runs >= tuning_steps * 2 * (2 * 7 + 1));
 }
 
+#ifdef FULL_SIZES  // the least product of the fused design is 256x128x256
+TEST_CASE("an adapter learns on the fused design with the losses of exact") {
+  const Machine machine(npu2);
+  const finetune::ChatWorkshop shop;
+  const Bundle bundle(manifest_for({{64, 24, 64}}, {fused_design}));
+  const std::vector<std::string> lora{"--data=chats.jsonl", "--lora-rank=2"};
+  const std::vector<double> expected = tune_on("exact", shop, bundle, lora);
+  CHECK(machine->runs == 0);
+  CHECK(tune_on("xrt", shop, bundle, lora) == expected);
+  CHECK((shop.read("xrt/adapter_model.safetensors") == shop.read("exact/adapter_model.safetensors")));
+  CHECK(machine->runs >= tuning_steps * 2 * (2 * 7 + 1));
+  CHECK(machine->contexts_made == 1);
+}
+#endif
+
 }  // namespace
 }  // namespace xdna_gemm::test
