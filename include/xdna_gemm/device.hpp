@@ -92,7 +92,12 @@ struct DeviceCosts {
   double cycles_per_second = 1.8e9;
   double tile_overhead_cycles = 2870;  // for each pair of tiles that a core multiplies
   double channel_bytes_per_cycle = 4;
-  double run_overhead_cycles = 16;  // for each unbroken run of host memory
+  double run_overhead_cycles = 16;                            // for each unbroken run of host memory
+  double dram_read_bytes_per_second = dram_bytes_per_second;  // with nothing going the other way
+  double slow_stride_bytes_per_second =
+      dram_read_bytes_per_second;   // for short runs a multiple of 4 KiB apart
+  double fused_macs_per_cycle = 0;  // on one core, with its overheads
+  double slot_op_seconds = 0.2e-6;  // for each op that sets up a memory tile
   friend bool operator==(const DeviceCosts&, const DeviceCosts&) = default;
 };
 
@@ -144,17 +149,23 @@ inline constexpr Device npu2{
                   .vmac = {4, 8, 8},
                   .tile_multiple = {8, 8, 16},
                   .arithmetic = Arithmetic::npu2_bf16,
-                  .macs_per_cycle = 25.6},
+                  .macs_per_cycle = 22.7},
                  {.support = Support::native,
                   .vmac = {8, 8, 8},
                   .tile_multiple = {16, 8, 16},
                   .arithmetic = Arithmetic::npu2_bfp16,
-                  .macs_per_cycle = 512}}},
+                  .macs_per_cycle = 155}}},
     .stream = {.generation = 4, .burst_code = 3},
     .driver = {.hardware_contexts = 16,
                .names = {"RyzenAI-npu4", "RyzenAI-npu5", "RyzenAI-npu6"},
                .name_prefixes = {"NPU Strix", "NPU Krackan", "NPU Gorgon"}},
-    .costs = {.dispatch_seconds = 107e-6, .dram_bytes_per_second = 50e9},
+    .costs = {.dispatch_seconds = 107e-6,
+              .dram_bytes_per_second = 76e9,
+              .tile_overhead_cycles = 640,
+              .channel_bytes_per_cycle = 8,
+              .dram_read_bytes_per_second = 57e9,
+              .slow_stride_bytes_per_second = 32e9,
+              .fused_macs_per_cycle = 155},
 };
 
 XDNA_GEMM_API std::span<const Device> devices();

@@ -17,6 +17,7 @@ struct KeptChoices {
   bool columns = false;
   bool b_layout = false;
   bool c_buffers = false;
+  bool dataflow = false;
 };
 
 struct TuneOptions {

@@ -41,6 +41,11 @@ struct LaunchLoad : PerOperand<ChannelLoad> {
   std::optional<SlotTasks> slots = {};  // for each stream of B
 };
 
+struct CoreRate {
+  double macs_per_cycle = 0;
+  double pair_overhead_cycles = 0;
+};
+
 // `launch` is a positive multiple of design.block(), and may be past every limit.
 struct DataflowRules {
   // Throws for a tile, format or other choice that the dataflow does not offer.
@@ -48,6 +53,7 @@ struct DataflowRules {
   // The bytes of one of a core's buffers.
   PerOperand<Index> (*core_buffer_bytes)(const Design& design);
   MemoryUse (*memory_use)(const Design& design);
+  CoreRate (*core_rate)(const Design& design);
   RuntimeParameters (*parameters)(Shape launch, const Design& design);
   LaunchLoad (*load)(Shape launch, const Design& design);
   Schedule (*schedule)(Shape launch, const Design& design);

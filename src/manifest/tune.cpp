@@ -23,6 +23,7 @@ struct DesignChoice {
   int columns = 0;
   BLayout b_layout{};
   int c_buffers = 0;
+  Dataflow dataflow = Dataflow::plain;
   double least_seconds = 0;
 
   Design applied_to(Design design) const {
@@ -30,6 +31,7 @@ struct DesignChoice {
     design.columns = columns;
     design.b_layout = b_layout;
     design.c_buffers = c_buffers;
+    design.dataflow = dataflow;
     return design;
   }
 };
@@ -54,21 +56,29 @@ std::vector<Shape> tiles_that_fit(Design design, Toolchain toolchain) {
 std::vector<DesignChoice> legal_choices(const TuneOptions& options) {
   const auto& [start, toolchain, narrow_family] = options.start;
   const KeptChoices& keep = options.keep;
-  const bool keep_c_buffers = keep.c_buffers || toolchain == Toolchain::whole_array;
+  const auto is_allowed = [&](const DesignChoice& choice) {
+    const bool keep_c_buffers = keep.c_buffers || toolchain == Toolchain::whole_array;
+    return !(keep.tile && choice.tile != start.tile) && !(keep.columns && choice.columns != start.columns) &&
+           !(keep.b_layout && choice.b_layout != start.b_layout) &&
+           !(keep_c_buffers && choice.c_buffers != start.c_buffers) &&
+           !(keep.dataflow && choice.dataflow != start.dataflow);
+  };
+  const Design fast = fast_design(start.device, start.format);
   std::vector<DesignChoice> choices;
   for (int columns = 1; columns <= start.device.columns; columns *= 2) {
-    if (keep.columns && columns != start.columns) continue;
     for (const int c_buffers : {2, 1}) {
-      if (keep_c_buffers && c_buffers != start.c_buffers) continue;
       for (const BLayout b_layout : {BLayout::col, BLayout::row}) {
-        if (keep.b_layout && b_layout != start.b_layout) continue;
-        for (const Shape tile :
-             tiles_that_fit(DesignChoice{{}, columns, b_layout, c_buffers}.applied_to(start), toolchain)) {
-          if ((keep.tile && tile != start.tile) || (narrow_family && tile.m <= narrow_tile_rows)) continue;
-          choices.push_back({tile, columns, b_layout, c_buffers});
+        DesignChoice choice{start.tile, columns, b_layout, c_buffers};
+        if (!is_allowed(choice)) continue;
+        for (const Shape tile : tiles_that_fit(choice.applied_to(start), toolchain)) {
+          choice.tile = tile;
+          if (is_allowed(choice) && !(narrow_family && tile.m <= narrow_tile_rows)) choices.push_back(choice);
         }
       }
     }
+    const DesignChoice fused{fast.tile, columns, fast.b_layout, fast.c_buffers, fast.dataflow};
+    if (fast.dataflow == Dataflow::fused && columns >= start.device.core_rows && is_allowed(fused))
+      choices.push_back(fused);
   }
   return choices;
 }

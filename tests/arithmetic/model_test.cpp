@@ -69,7 +69,7 @@ TEST_CASE("a design names its arithmetic and the evidence for it") {
   CHECK(
       describe(arithmetic_of({.device = npu2, .format = Format::bfp16, .rounding = Rounding::floor})).name ==
       "npu2_bfp16_floor");
-  CHECK_ERROR(arithmetic_of({.format = Format::bfp16}), "npu1 lacks the capability");
+  CHECK_ERROR(arithmetic_of({.device = npu1, .format = Format::bfp16}), "npu1 lacks the capability");
   CHECK_ERROR(check_design({.rounding = Rounding::floor}), "needs the format bfp16");
 }
 

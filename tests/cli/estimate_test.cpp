@@ -15,7 +15,13 @@ TEST_CASE_FIXTURE(Program, "estimate gives three times and says which are estima
   CHECK(report.at("shared_seconds") <= report.at("cpu_seconds"));
   CHECK(report.at("estimated").size() == 2);
   CHECK(holds(output("estimate . --batch 1 --context 8"), "estimated: the cost model for npu1"));
-  CHECK(holds(output("estimate . --batch 1 --context 8 --device npu2"), "--layer-format lm_head=bf16"));
+  const auto on_npu2 =
+      nlohmann::json::parse(output("estimate . --batch 1 --context 8 --device npu2 --design paper --json"));
+  const auto& candidates = on_npu2.at("candidates");
+  REQUIRE(candidates.size() == 3);
+  CHECK(candidates[0].at("design") == on_npu2.at("design"));
+  CHECK(candidates[1].at("design").at("c_buffers") == 1);
+  CHECK(candidates[2].at("design").at("dataflow") == "fused");
   check_refused("estimate . --lora-rank 0", "--lora-rank");
   check_refused("estimate nowhere", "is not a file");
   check_refused("plan . --layers 3", "fixes the model's sizes");

@@ -82,13 +82,16 @@ TEST_CASE_FIXTURE(Stored, "saved models and an adapter have the losses that thei
   check_loss(evaluate("--model llama --adapter 0.2/lora --data chats.jsonl"), 5.744509);
 }
 
-TEST_CASE_FIXTURE(Stored, "a manifest and a bundle of version 1 keep every field and run") {
-  for (const char* name : {"0.1/manifest.json", "0.1/bundle/manifest.json"}) {
+TEST_CASE_FIXTURE(Stored, "manifests and a bundle of each version keep every field and run") {
+  for (const char* name : {"0.1/manifest.json", "0.1/bundle/manifest.json", "0.3/manifest.json"}) {
     CAPTURE(name);
     const fs::path stored = *this / name;
     const fs::path rewritten = stored.parent_path() / "rewritten.json";
     write_manifest(rewritten, read_manifest(stored));
-    CHECK(json::parse(std::ifstream(rewritten)) == json::parse(std::ifstream(stored)));
+    json migrated = json::parse(std::ifstream(stored));
+    migrated["version"] = 2;
+    migrated["families"][0]["design"].emplace("dataflow", "plain");
+    CHECK(json::parse(std::ifstream(rewritten)) == migrated);
 
     const Context npu({.backend = Backend::sim, .manifest = stored});
     Random random(1);

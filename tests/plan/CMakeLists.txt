@@ -1,4 +1,5 @@
 xdna_gemm_add_tests(plan)
+target_link_libraries(plan_tests PRIVATE $<IF:$<TARGET_EXISTS:mbedcrypto>,mbedcrypto,MbedTLS::mbedcrypto>)
 
 if(TARGET xdna-gemm)
   add_dependencies(plan_tests xdna-gemm)

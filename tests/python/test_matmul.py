@@ -233,6 +233,25 @@ def test_plan_agrees_with_the_command_line(command):
         assert {field: list(value) for field, value in launch._asdict().items()}.items() <= listed.items()
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"device": "npu2"},
+        {"format": "bfp16"},
+        {"format": "bfp16", "name": "paper"},
+        {"format": "bfp16", "name": "fast", "columns": 4},
+        {"device": "npu2", "b_layout": "row"},
+    ],
+)
+def test_a_design_is_the_command_lines(command, given):
+    flags = [f"--{key.replace('name', 'design').replace('_', '-')}={value}" for key, value in given.items()]
+    expected = json.loads(command("plan", "1x1x1", *flags, "--json").stdout)["design"]
+    design = Design(**given)
+    assert vars(design) == expected | {"tile": tuple(expected["tile"])}
+    assert Context(design=design).design == design
+
+
 def test_pytorch_is_not_loaded_and_later_shares_one_pool_of_threads():
     script = """if True:
         import os, sys, numpy as np, xdna_gemm

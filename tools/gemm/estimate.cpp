@@ -1,5 +1,10 @@
-// xdna-gemm estimate: whether an NPU would speed up a model's training on this machine.
+// xdna-gemm estimate: whether an NPU would speed up a model's training on this machine, and with which
+// design.
 #include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <iterator>
 
 #include "common/progress.hpp"
 #include "gemm/commands.hpp"
@@ -10,62 +15,127 @@
 namespace xdna_gemm::cli {
 namespace {
 
+constexpr double within_the_error = 1.15;
+
+struct Candidate {
+  Design design;
+  std::string options;  // that choose it
+  Forecast step;
+};
+
+// The one that was asked for, and then the device's fast design for each of its formats.
+std::vector<Candidate> candidates_beside(const Design& asked) {
+  std::vector<Candidate> candidates{{asked, "the options given"}};
+  for (const Format format : {Format::bf16, Format::bfp16}) {
+    if (asked.device.support(required_capability(format)) == Support::absent) continue;
+    const Design fast = fast_design(asked.device, format);
+    const std::string options = fmt::format("--device {} --format {}", asked.device.name, to_string(format));
+    if (fast == asked) {
+      candidates.front().options = options;
+    } else {
+      candidates.push_back({fast, options});
+    }
+  }
+  return candidates;
+}
+
+// Takes the output head's products out of the workload, and returns them.
+std::vector<WorkloadGemm> take_head(std::vector<WorkloadGemm>& workload) {
+  const auto is_head = [](const WorkloadGemm& gemm) { return gemm.roles.front().layer == Layer::logits; };
+  const auto head = std::ranges::stable_partition(workload, std::not_fn(is_head));
+  std::vector<WorkloadGemm> taken(head.begin(), head.end());
+  workload.erase(head.begin(), head.end());
+  return taken;
+}
+
 Forecast forecast_step(const EstimateCommand& command, const ModelShape& model, Index tokens,
                        const ContextOptions& options) {
-  const std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
-  const Progress progress("timing this CPU");
+  std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
+  std::vector<WorkloadGemm> on_cpu;
+  // As in the fine-tuner: GPT-2 trains badly with its head in bfp16.
+  if (options.design.format == Format::bfp16 && model.linears.front().layer == Layer::qkv)
+    on_cpu = take_head(workload);
+  if (command.lora_rank)
+    std::ranges::copy(lora_workload(model, tokens, *command.lora_rank), std::back_inserter(on_cpu));
   Forecast step = forecast(workload, options);
-  if (!command.lora_rank) return step;
-  const double adapters = forecast(lora_workload(model, tokens, *command.lora_rank), options).cpu_seconds;
-  for (double* seconds : {&step.cpu_seconds, &step.npu_seconds, &step.shared_seconds}) *seconds += adapters;
+  const double rest =
+      forecast(on_cpu, {.threads = options.threads, .cpu_target = options.cpu_target}).cpu_seconds;
+  for (double* seconds : {&step.cpu_seconds, &step.npu_seconds, &step.shared_seconds}) *seconds += rest;
   return step;
 }
 
-std::string recommendation(const Forecast& step) {
-  constexpr double within_the_error = 1.15;
-  const double gain = step.cpu_seconds / step.shared_seconds;
+// The design that was asked for, unless another is clearly faster.
+const Candidate& best_of(const std::vector<Candidate>& candidates) {
+  const Candidate& fastest = *std::ranges::min_element(
+      candidates, {}, [](const Candidate& each) { return each.step.shared_seconds; });
+  return fastest.step.shared_seconds * within_the_error < candidates.front().step.shared_seconds
+             ? fastest
+             : candidates.front();
+}
+
+std::string recommendation(const Candidate& asked, const Candidate& best) {
+  const double gain = asked.step.cpu_seconds / best.step.shared_seconds;
   if (gain < within_the_error) return "Stay on the CPU: this NPU would gain little or nothing here.";
-  return fmt::format("Use the NPU, with --npu-share auto: the GEMMs should be about {:.1f} times as fast.",
-                     gain);
+  std::string text = fmt::format(
+      "Use the NPU, with {} and --npu-share auto: the GEMMs should be about {:.1f} times as fast as on the "
+      "CPU",
+      best.options, gain);
+  if (&best != &asked)
+    text += fmt::format(", and {:.1f} times as fast as with the first design",
+                        asked.step.shared_seconds / best.step.shared_seconds);
+  return text + ".";
+}
+
+OrderedJson candidate_json(const Candidate& candidate, double cpu_seconds) {
+  return {{"design", candidate.design},
+          {"npu_seconds", candidate.step.npu_seconds},
+          {"shared_seconds", candidate.step.shared_seconds},
+          {"staging_seconds", candidate.step.staging_seconds},
+          {"gain", cpu_seconds / candidate.step.shared_seconds}};
 }
 
 }  // namespace
 
 ExitStatus execute(const EstimateCommand& command) {
-  const ContextOptions options = command.machine.options();
+  ContextOptions options = command.machine.options();
   const Context cpu(options);
   const Index tokens = step_tokens(command.batch, command.context);
-  const Forecast step = forecast_step(command, find_model(command.target), tokens, options);
+  const ModelShape model = find_model(command.target);
+  std::vector<Candidate> candidates = candidates_beside(options.design);
+  for (Candidate& candidate : candidates) {
+    const Progress progress("timing this CPU");
+    options.design = candidate.design;
+    candidate.step = forecast_step(command, model, tokens, options);
+  }
+  const Candidate& asked = candidates.front();
+  const Candidate& best = best_of(candidates);
+  const double cpu_seconds = asked.step.cpu_seconds;
   if (command.json) {
-    const OrderedJson report{{"version", 1},
-                             {"design", options.design},
-                             {"tokens", tokens},
-                             {"cpu_target", cpu.cpu_target()},
-                             {"threads", cpu.threads()},
-                             {"cpu_seconds", step.cpu_seconds},
-                             {"npu_seconds", step.npu_seconds},
-                             {"shared_seconds", step.shared_seconds},
-                             {"staging_seconds", step.staging_seconds},
-                             {"estimated", OrderedJson::array({"npu_seconds", "shared_seconds"})},
-                             {"recommendation", recommendation(step)}};
+    OrderedJson report{{"version", 1},
+                       {"tokens", tokens},
+                       {"cpu_target", cpu.cpu_target()},
+                       {"threads", cpu.threads()},
+                       {"cpu_seconds", cpu_seconds}};
+    report.update(candidate_json(asked, cpu_seconds));
+    report["estimated"] = OrderedJson::array({"npu_seconds", "shared_seconds"});
+    for (const Candidate& candidate : candidates)
+      report["candidates"].push_back(candidate_json(candidate, cpu_seconds));
+    report["recommended_design"] = best.design;
+    report["recommendation"] = recommendation(asked, best);
     fmt::print("{}\n", report.dump());
     return ExitStatus::done;
   }
-  fmt::print("The GEMMs of one training step of {} tokens\n", tokens);
-  fmt::print("  CPU    {:9.1f} ms  measured: {}\n", 1e3 * step.cpu_seconds, describe(cpu));
+  fmt::print("The GEMMs of one training step of {} tokens take {:.1f} ms, measured: {}.\n", tokens,
+             1e3 * cpu_seconds, describe(cpu));
   fmt::print(
-      "  NPU    {:9.1f} ms  estimated: the cost model for {} (see --device), and {:.1f} ms of measured "
-      "staging\n",
-      1e3 * step.npu_seconds, options.design.device.name, 1e3 * step.staging_seconds);
-  fmt::print("  shared {:9.1f} ms  estimated from both\n{}\n", 1e3 * step.shared_seconds,
-             recommendation(step));
-  if (options.design.format == Format::bfp16) {
-    fmt::print("To train in bfp16, keep the output head in bf16: --layer-format lm_head=bf16.\n");
-  } else if (options.design.device.support(Capability::bfp16_matmul) == Support::native) {
-    fmt::print(
-        "By the cost model, --format bfp16 is faster on this device. Train in it with --layer-format "
-        "lm_head=bf16.\n");
+      "With an NPU they are estimated: the cost model for {} (see --device), and measured staging.\n\n",
+      asked.design.device.name);
+  fmt::print("{:>9} {:>10} {:>9} {:>6}  design\n", "NPU ms", "staging ms", "shared ms", "gain");
+  for (const auto& [design, flags, step] : candidates) {
+    fmt::print("{:9.1f} {:10.1f} {:9.1f} {:5.1f}x  {}\n", 1e3 * step.npu_seconds, 1e3 * step.staging_seconds,
+               1e3 * step.shared_seconds, cpu_seconds / step.shared_seconds, to_string(design));
   }
+  fmt::print("\n{}\n", recommendation(asked, best));
   return ExitStatus::done;
 }
 

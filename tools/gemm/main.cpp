@@ -39,7 +39,8 @@ KeptChoices given_choices(const CLI::App& app) {
   return {.tile = app.count("--tile") > 0,
           .columns = app.count("--columns") > 0,
           .b_layout = app.count("--b-layout") > 0,
-          .c_buffers = app.count("--c-buffers") > 0};
+          .c_buffers = app.count("--c-buffers") > 0,
+          .dataflow = app.count("--dataflow") > 0};
 }
 
 void declare(CLI::App& app, PlanCommand& plan) {

@@ -106,7 +106,9 @@ void print_step_text(const Step& step, bool transfers) {
              step.tokens);
   fmt::print("step      {} GEMMs in {} launches, {:.1f} GFLOP, {:.1f}% of the work is padding\n", step.calls,
              step.launches, step.flops / 1e9, 100 * step.padding_waste());
-  fmt::print("estimate  {}\n\n", describe_estimate(step.estimate));
+  fmt::print("estimate  {}\n", describe_estimate(step.estimate));
+  fmt::print("rate      {:.2f} TFLOP/s by that estimate, with padding as lost time\n\n",
+             step.flops / step.estimate.seconds / 1e12);
   constexpr std::string_view row = "{:<18} {:<18} {:>6} {:>8} {:>5}  {}\n";
   fmt::print(row, "problem", "padded", "waste", "launches", "calls", "roles");
   for (const auto& [gemm, plan] : step.gemms) {

@@ -13,13 +13,13 @@ void print_tuning(std::FILE* to, const Tuning& tuning) {
   const Design& start = tuning.start.design;
   fmt::print(to, "The best of {} legal designs for {} in {}. Times are estimates, not measurements.\n\n",
              tuning.legal_designs, start.device.name, to_string(start.format));
-  constexpr std::string_view row = "{:>5}  {:<12} {:>9} {:>10} {:>11} {:>9} {:>13}  {}\n";
-  fmt::print(to, row, "rank", "--tile", "--columns", "--b-layout", "--c-buffers", "launches", "estimated ms",
-             "bottleneck");
+  constexpr std::string_view row = "{:>5}  {:<12} {:>9} {:>10} {:>11} {:>10} {:>9} {:>13}  {}\n";
+  fmt::print(to, row, "rank", "--tile", "--columns", "--b-layout", "--c-buffers", "--dataflow", "launches",
+             "estimated ms", "bottleneck");
   const auto print_row = [&](const auto& rank, const RankedDesign& ranked) {
     const auto& [design, estimate, launches] = ranked;
     fmt::print(to, fmt::runtime(row), rank, to_string(design.tile), design.columns,
-               to_string(design.b_layout), design.c_buffers, launches,
+               to_string(design.b_layout), design.c_buffers, to_string(design.dataflow), launches,
                fmt::format("{:.3f}", 1e3 * estimate.seconds), to_string(bottleneck(estimate)));
   };
   int rank = 0;

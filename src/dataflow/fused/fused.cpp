@@ -32,6 +32,8 @@ PerOperand<Index> core_buffer_bytes(const Design& /*design*/) {
   return {{a_tile_bytes / (tile.m / band_rows), b_tile_bytes, c_tile_bytes}};
 }
 
+CoreRate core_rate(const Design& design) { return {design.device.costs.fused_macs_per_cycle, 0}; }
+
 MemoryUse memory_in_use(const Design& design) {
   const auto [band, b, c] = core_buffer_bytes(design).values;
   return {.core_bytes = double_buffered * (band + b) + c + stack_bytes,
@@ -111,7 +113,7 @@ Schedule schedule_of(Shape launch, const Design& design) {
 
 }  // namespace
 
-const DataflowRules rules{check, core_buffer_bytes, memory_in_use, loop_counts,
+const DataflowRules rules{check, core_buffer_bytes, memory_in_use, core_rate, loop_counts,
                           load,  schedule_of,       pool_bytes};
 
 }  // namespace xdna_gemm::fused

@@ -14,6 +14,10 @@ PerOperand<Index> core_buffer_bytes(const Design& design) {
            m * n * element_bytes(Operand::c)}};
 }
 
+CoreRate core_rate(const Design& design) {
+  return {core_kernel(design).macs_per_cycle, design.device.costs.tile_overhead_cycles};
+}
+
 MemoryUse memory_in_use(const Design& design) {
   const auto [a, b, c] = core_buffer_bytes(design).values;
   return {
@@ -96,7 +100,12 @@ Schedule schedule_of(Shape launch, const Design& design) {
 
 }  // namespace
 
-const DataflowRules rules{
-    [](const Design& /*any*/) {}, core_buffer_bytes, memory_in_use, loop_counts, load, schedule_of};
+const DataflowRules rules{[](const Design& /*any*/) {},
+                          core_buffer_bytes,
+                          memory_in_use,
+                          core_rate,
+                          loop_counts,
+                          load,
+                          schedule_of};
 
 }  // namespace xdna_gemm::plain
