@@ -56,6 +56,7 @@ OTHER_GOALS = [
     Goal("A step's GEMMs on AVX2, against OpenBLAS", "avx2/all: x OpenBLAS", 1),
     Goal("The time of `exact` for npu1, over `cpu`'s", "arithmetic/exact: time over cpu's", 10, worst=max),
     Goal("Host time with checked weights, over staged", "frozen_step/checked: time*", 1, worst=max),
+    Goal("Packing to bfp16, at worst, over packing to bf16", "packing/*: bfp16 *", 1.5, worst=max),
     Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.6)),
     Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
     Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),
@@ -105,7 +106,7 @@ def main() -> None:
     if options.lora_model:
         goals = CPU_GOALS + OTHER_GOALS
         figures |= run_cpp_benchmarks(
-            options.build, "generation|avx2|arithmetic|frozen_step", options.threads
+            options.build, "generation|avx2|arithmetic|frozen_step|packing", options.threads
         )
         lora = replace(gpt2, model=options.lora_model, lora_rank=8, batch=2, context=256)
         figures |= run_training(lora, OURS, CONVERTED)

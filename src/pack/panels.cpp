@@ -32,21 +32,27 @@ constexpr std::size_t offset_in_runs(std::size_t row) {
   return row / run_rows * run_bytes + row % run_rows * bfp16_block_bytes;
 }
 
-// A block keeps neither the sign of a zero nor the kind of a NaN, so a source in bf16 need only be flushed.
-struct BlockInputs : Bf16Pairs {
+HWY_INLINE Words flushed(Words pairs) {
+  const Halves bits = hn::BitCast(halves_tag, pairs);
+  const auto tiny = hn::Eq(hn::And(bits, hn::Set(halves_tag, 0x7F80)), hn::Zero(halves_tag));
+  return hn::BitCast(words_tag, hn::IfThenZeroElse(tiny, bits));
+}
+
+// No block tells one NaN from another, so a source in bf16 need only be flushed. To nearest, even that can
+// wait for a block small enough to notice, whereas floor would take any negative subnormal to -1.
+template <Rounding rounding>
+struct BlockPairs : Bf16Pairs {
+  static constexpr bool flushes = rounding == Rounding::floor;
   using Bf16Pairs::along_depth;
   using Bf16Pairs::along_lines;
 
-  static HWY_INLINE Words flushed(Halves bits) {
-    const auto tiny = hn::Eq(hn::And(bits, hn::Set(halves_tag, 0x7F80)), hn::Zero(halves_tag));
-    return hn::BitCast(words_tag, hn::IfThenZeroElse(tiny, bits));
-  }
   static HWY_INLINE Words along_depth(const Bf16* from) {
-    return flushed(hn::LoadU(halves_tag, &from->bits));
+    const Words pairs = hn::BitCast(words_tag, hn::LoadU(halves_tag, &from->bits));
+    return flushes ? flushed(pairs) : pairs;
   }
   static HWY_INLINE Words along_lines(const Bf16* from, Index stride) {
-    const Words even = hn::ShiftRight<16>(load_f32_bits(from));
-    return flushed(hn::BitCast(halves_tag, hn::Or(even, load_f32_bits(from + stride))));
+    const Words pairs = hn::Or(hn::ShiftRight<16>(load_f32_bits(from)), load_f32_bits(from + stride));
+    return flushes ? flushed(pairs) : pairs;
   }
 };
 
@@ -78,14 +84,23 @@ HWY_INLINE Words four_mantissas(const Words* pairs, Ints exponent) {
   const Words upper_half = splat(0xFFFF0000U);
   const Halves even = halves_of(hn::ShiftLeft<16>(pairs[0]), hn::ShiftLeft<16>(pairs[1]));
   const Halves odd = halves_of(hn::And(pairs[0], upper_half), hn::And(pairs[1], upper_half));
-  const Halves bytes = hn::Or(hn::ShiftLeft<8>(odd), hn::And(even, hn::Set(halves_tag, 0xFF)));
+  const Bytes bytes =
+      hn::OddEven(hn::BitCast(bytes_tag, hn::ShiftLeft<8>(odd)), hn::BitCast(bytes_tag, even));
   return hn::BitCast(words_tag, bytes);
 }
 
 // One block for each lane of four vectors of pairs.
-template <class Rule>
-HWY_INLINE void store_blocks(const Words* pairs, std::uint8_t* runs) {
-  const Ints exponent = Rule::exponent_for_pairs(pairs);
+template <Rounding rounding>
+HWY_INLINE void store_blocks(const Words* loaded, std::uint8_t* runs) {
+  Words pairs[] = {loaded[0], loaded[1], loaded[2], loaded[3]};
+  Ints exponent = Bfp16<rounding>::exponent_for_pairs(pairs);
+  // From an exponent of 8, a subnormal is under half the block's unit.
+  if (!BlockPairs<rounding>::flushes &&
+      HWY_UNLIKELY(!hn::AllFalse(ints_tag, hn::Lt(exponent, splat(8 << 23))))) {
+    XDNA_GEMM_UNROLL
+    for (Words& pair : pairs) pair = flushed(pair);
+    exponent = Bfp16<rounding>::exponent_for_pairs(pairs);
+  }
   const Words first = four_mantissas(pairs, exponent);
   const Words last = four_mantissas(pairs + 2, exponent);
   const Words exponents = hn::ShiftRight<23>(hn::BitCast(words_tag, exponent));
@@ -95,7 +110,7 @@ HWY_INLINE void store_blocks(const Words* pairs, std::uint8_t* runs) {
 }
 
 // Never inlined, so that none of its arithmetic can move past a change of rounding mode.
-template <class Rule>
+template <Rounding rounding>
 HWY_NOINLINE void pack_strip(InputView source, const OperandLayout& layout, Range rows, Range cols,
                              std::byte* buffer) {
   HWY_ALIGN_MAX std::uint8_t gathered[offset_in_runs(strip_rows)];
@@ -103,7 +118,7 @@ HWY_NOINLINE void pack_strip(InputView source, const OperandLayout& layout, Rang
     const Index in_run = 2 * word & (panel_grain - 1);  // columns
     std::uint8_t* const runs = gathered + offset_in_runs(row) + in_run / group_size * subtile_bytes;
     XDNA_GEMM_UNROLL
-    for (Index i = 0; i < lanes / 4; ++i) store_blocks<Rule>(square + 4 * i, runs + i * subtile_bytes);
+    for (Index i = 0; i < lanes / 4; ++i) store_blocks<rounding>(square + 4 * i, runs + i * subtile_bytes);
     const bool ends_runs = in_run + 2 * lanes == panel_grain && (row + lanes) % run_rows == 0;
     if (!ends_runs) return;
     for (Index first = row / run_rows * run_rows; first < row + lanes; first += run_rows) {
@@ -112,14 +127,14 @@ HWY_NOINLINE void pack_strip(InputView source, const OperandLayout& layout, Rang
       copy_past_cache(gathered + offset_in_runs(first), buffer + offset, run_bytes);
     }
   };
-  convert<BlockInputs, Along::lines>(source, rows.size(), cols.size() / 2, store);
+  convert<BlockPairs<rounding>, Along::lines>(source, rows.size(), cols.size() / 2, store);
 }
 
 }  // namespace
 
 void pack_panels(InputView source, const OperandLayout& layout, Range rows, Range cols, std::byte* buffer) {
-  const auto pack = layout.rounding == Rounding::floor ? pack_strip<Bfp16<Rounding::floor>>
-                                                       : pack_strip<Bfp16<Rounding::ties_to_even>>;
+  const auto pack =
+      layout.rounding == Rounding::floor ? pack_strip<Rounding::floor> : pack_strip<Rounding::ties_to_even>;
   const int callers_mode = std::fegetround();
   std::fesetround(layout.rounding == Rounding::floor ? FE_DOWNWARD : FE_TONEAREST);
   // A vector of fewer rows than a run must come back for the rest before it starts on the next run.
