@@ -11,10 +11,11 @@ override export DATA := $(value DATA)
 override export OUT := $(value OUT)
 override export PROMPT := $(value PROMPT)
 
-# For `make bundle`. With DEVICE it builds GPT-2 on our own design, and installs the pinned compilers for that.
-# FORMAT=bfp16 then gives npu2's fused dataflow. With MANIFEST it runs in the caller's environment, and not in .conda/.
+# For `make bundle`. With DEVICE it builds GPT-2 on the fast design for FORMAT, and installs the pinned compilers.
+# With MANIFEST it runs in the caller's environment, and not in .conda/.
 ifeq ($(origin DEVICE),command line)
-MANIFEST := manifests/gpt2-$(DEVICE)$(if $(filter command line,$(origin FORMAT)),$(addprefix -,$(filter-out bf16,$(FORMAT)))).json
+FORMAT = bf16
+MANIFEST := $(wildcard manifests/gpt2-$(DEVICE)-$(FORMAT:bf16=fast).json)
 COMPILER_PYTHON ?= .conda-compiler/bin/python
 endif
 COMPILER_PYTHON ?= python3
@@ -103,7 +104,8 @@ INSTALL_COMPILERS = $(RUN_WITH_COMPILER) -m xdna_gemm_iron --install $${WHEELS:+
 
 bundle: export PATH := $(CALLERS_PATH)
 bundle: $(COMPILER)
-	$(if $(MANIFEST),,$(error for GPT-2, run make bundle DEVICE=npu1 or DEVICE=npu2; or else give MANIFEST=FILE))
+	$(if $(filter-out $(origin DEVICE),$(filter command line,$(origin FORMAT))),$(error FORMAT goes with DEVICE; a MANIFEST names its own))
+	$(if $(MANIFEST),,$(error for GPT-2, run make bundle DEVICE=npu1, DEVICE=npu2 or DEVICE=npu2 FORMAT=bfp16; or else give MANIFEST=FILE))
 	@$(if $(WHEELS),$(INSTALL_COMPILERS))
 	@$(RUN_WITH_COMPILER) -m xdna_gemm_iron $(BUNDLE_FLAGS) \
 	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} $${KERNEL:+"--kernel=$$KERNEL"} -- "$$MANIFEST"

@@ -1,6 +1,6 @@
 """Our design, encoder, learner, simulator and planner against the real mlir-aie: `make test-compiler`.
 
-Only the last test needs Peano and xclbinutil.
+Only the last test needs Peano and xclbinutil. It downloads the fused kernel, unless KERNEL names its folder.
 """
 
 import itertools
@@ -10,6 +10,7 @@ import random
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import aie.utils.config
@@ -22,7 +23,29 @@ from xdna_gemm_iron.manifest import Design, Family, Shape, read_manifest
 
 BIN = Path(os.environ.get("XDNA_GEMM_BUILD_DIR", "build")).absolute() / "bin"
 INSTALL = Install(Path(aie.utils.config.root_path()), Path("no Peano"), Path("no checkout"))
+KERNEL = os.environ.get("KERNEL")  # as `make` exports it
 ARITHMETICS = [("npu1", "bf16"), ("npu2", "bf16"), ("npu2", "bfp16")]
+FAST_DESIGNS = {
+    "npu1": {"design": "fast", "device": "npu1"},
+    "npu2": {"design": "fast", "device": "npu2"},
+    "fused-4": {"design": "fast", "device": "npu2", "format": "bfp16", "columns": 4},
+    "fused-8": {"design": "fast", "device": "npu2", "format": "bfp16"},
+}
+BUNDLED_DESIGNS = FAST_DESIGNS | {
+    f"paper-{device}-{format}": {"design": "paper", "device": device, "format": format}
+    for device, format in ARITHMETICS
+}
+LLAMA_1B = {
+    "model_type": "llama",
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+    "tie_word_embeddings": True,
+}
 
 
 def run(*command, check=True):
@@ -60,23 +83,58 @@ def compile_with_configuration(job, folder):
     return folder / STREAM, configuration
 
 
-def check_every_launch(folder):
-    configurations = set()
-    for job in stream_jobs(read_manifest(folder).families[0]):
-        stream, configuration = compile_with_configuration(job, folder / str(job.launch))
-        differing_words, differing_elements = run(
-            BIN / "check-stream", folder, job.launch, stream
-        ).stdout.split()
-        assert (str(job.launch), differing_words, differing_elements) == (str(job.launch), "0", "0")
-        configurations.add(configuration)
-    assert len(configurations) == 1
+def check_launches(folder, launches):
+    """On the design of the folder's manifest. Returns how many were small enough to simulate."""
+    family = Family("checked", read_manifest(folder).families[0].design, tuple(dict.fromkeys(launches)))
+    jobs = stream_jobs(family)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        compiled = pool.map(compile_with_configuration, jobs, [folder / str(job.launch) for job in jobs])
+        streams, configurations = zip(*compiled, strict=True)
+    assert len(set(configurations)) == 1
+    pairs = itertools.chain(*zip(family.launches, streams, strict=True))
+    counts = run(BIN / "check-stream", folder, *pairs).stdout.splitlines()
+    by_launch = dict(zip(map(str, family.launches), counts, strict=True))
+    assert {launch: count for launch, count in by_launch.items() if count not in ("0 0", "0 -")} == {}
+    print(f"{len(jobs)} streams, {sum(file.stat().st_size for file in streams) // 4} words: {by_launch}")
+    return counts.count("0 0")
+
+
+def launches_of(folder, targets, **design):
+    write_manifest(folder, targets, **design)
+    return read_manifest(folder).families[0].launches
 
 
 @pytest.mark.parametrize("b_layout", ["col", "row"])
 @pytest.mark.parametrize(("device", "format"), ARITHMETICS)
 def test_gpt2s_streams_are_ours_and_share_one_configuration(tmp_path, device, format, b_layout):
-    write_manifest(tmp_path, ["gpt2"], device=device, format=format, b_layout=b_layout)
-    check_every_launch(tmp_path)
+    launches = launches_of(tmp_path, ["gpt2"], device=device, format=format, b_layout=b_layout)
+    assert check_launches(tmp_path, launches) > 0
+
+
+@pytest.mark.parametrize("name", FAST_DESIGNS)
+def test_a_fast_designs_streams_for_two_models_are_ours(tmp_path, name):
+    """The step of Llama 3.2 1B has launches with B resident, and others with B streamed."""
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(LLAMA_1B))
+    step = [config, "--lora-rank=8", "--batch=2", "--context=512"]
+    launches = [launches_of(tmp_path, targets, **FAST_DESIGNS[name]) for targets in (["gpt2"], step)]
+    assert check_launches(tmp_path, itertools.chain(*launches)) > 0
+
+
+def test_the_ring_of_slots_at_its_limits(tmp_path):
+    """In this order each launch finds locks that another number of uses left."""
+    launches = [
+        Shape(256, 128, 256),  # one tile, which leaves the cores on their second buffer
+        Shape(512, 4992, 512),  # the pool is full
+        Shape(512, 5120, 1024),  # streamed in two turns, by a full queue of transfers
+        Shape(63 * 256, 128, 1280),  # a lock's largest value, and drains in two pushes
+        Shape(256, 20096, 256),  # eight turns, of slots that are no whole tiles
+        Shape(64 * 256, 128, 256),  # streamed for its height alone
+        Shape(33 * 256, 5120, 1024),  # fills in two pushes; too large to simulate
+        Shape(256, 128, 64 * 256),  # the most columns that a descriptor steps over
+    ]
+    write_manifest(tmp_path, ["1x1x1"], **FAST_DESIGNS["fused-4"])
+    assert check_launches(tmp_path, launches) == len(launches) - 1
 
 
 @pytest.mark.parametrize("c_buffers", [1, 2])
@@ -87,16 +145,9 @@ def test_every_column_count(tmp_path, device, columns, c_buffers):
     """One block makes contiguous transfers, and five row blocks end in a short group."""
     b_layout = "col" if c_buffers == 1 else "row"
     shapes = ["1x1x1", f"640x72x{48 * columns}"]
-    write_manifest(
-        tmp_path,
-        shapes,
-        device=device,
-        columns=columns,
-        c_buffers=c_buffers,
-        b_layout=b_layout,
-        tile="32x24x16",
-    )
-    check_every_launch(tmp_path)
+    design = {"device": device, "columns": columns, "c_buffers": c_buffers, "b_layout": b_layout}
+    launches = launches_of(tmp_path, shapes, tile="32x24x16", **design)
+    assert check_launches(tmp_path, launches) == len(launches)
 
 
 def tiles_at_the_edge(c_buffers):
@@ -141,10 +192,11 @@ def test_planner_and_compiler_agree_on_what_fits(tmp_path, device, format, c_buf
     assert set(compiled.values()) == {True, False}
 
 
-@pytest.mark.parametrize(("device", "format"), ARITHMETICS)
-def test_a_whole_bundle_loads_and_runs_on_sim(tmp_path, device, format):
-    write_manifest(tmp_path, ["700x100x300"], device=device, format=format)
-    built = run(sys.executable, "-m", "xdna_gemm_iron", tmp_path, check=False)
+@pytest.mark.parametrize("name", BUNDLED_DESIGNS)
+def test_a_whole_bundle_loads_and_runs_on_sim(tmp_path, name):
+    write_manifest(tmp_path, ["700x100x300"], **BUNDLED_DESIGNS[name])
+    kernel = [f"--kernel={KERNEL}"] if KERNEL and name.startswith("fused") else []
+    built = run(sys.executable, "-m", "xdna_gemm_iron", tmp_path, *kernel, check=False)
     if built.returncode == 2 and re.search("no working mlir_aie and llvm-aie|needs xclbinutil", built.stderr):
         pytest.skip(built.stderr)
     assert built.returncode == 0, built.stderr

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from iron_stand_in import ROOT, fused_manifest, manifest, write
+from iron_stand_in import ROOT, fused_manifest, manifest, write, write_fused_kernel
 
 PROGRAM = Path(os.environ.get("XDNA_GEMM_BUILD_DIR", ROOT / "build")).absolute() / "bin/xdna-gemm"
 
@@ -40,6 +40,12 @@ def test_gpt2_is_sealed(iron, device):
     iron.build(path)
     check_sealed(iron, json.loads(path.read_text()))
     assert len(list(iron.out.glob("*.xclbin"))) == 1
+
+
+def test_the_fused_gpt2_is_sealed(iron):
+    path = ROOT / "manifests/gpt2-npu2-bfp16.json"
+    iron.build(path, "--kernel", write_fused_kernel(iron.folder / "kernel"))
+    check_sealed(iron, json.loads(path.read_text()))
 
 
 @pytest.mark.parametrize("toolchain", ["builtin", "whole_array"])

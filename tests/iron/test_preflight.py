@@ -1,11 +1,12 @@
 """The toolchain builtin's calls, and what is asked of an install before anything is compiled."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
-from iron_stand_in import ROOT, edit, manifest, write
+from iron_stand_in import ROOT, edit, manifest, write, write_fused_kernel
 
 BUILTIN = manifest([(768, 192, 256)], "builtin")
 SIXTEEN_ROWS = {"tile": [16, 64, 32]}
@@ -33,19 +34,16 @@ def test_builtin_gets_these_calls_and_needs_no_clone(iron):
     assert built | design | {"vmac": [8, 8, 8], "launch": [768, 192, 256], "b_layout": "col"} == built
 
 
-def test_make_builds_gpt2_on_builtin_for_a_device(iron):
-    iron.run(
-        [
-            "make",
-            "-C",
-            ROOT,
-            "bundle",
-            "DEVICE=npu2",
-            f"BUNDLE={iron.out}",
-            f"COMPILER_PYTHON={sys.executable}",
-        ]
-    )
-    assert (iron.sealed()["toolchain"]["name"], iron.sealed()["device"]) == ("builtin", "npu2")
+def test_make_builds_gpt2_on_the_fast_design_of_a_device_and_format(iron):
+    make = ["make", "-C", ROOT, "bundle", f"BUNDLE={iron.out}", f"COMPILER_PYTHON={sys.executable}"]
+    bfp16 = ["FORMAT=bfp16", f"KERNEL={write_fused_kernel(iron.folder / 'my kernel')}"]
+    for variables, name in [([], "fast"), (bfp16, "bfp16")]:
+        printed = iron.run([*make, "DEVICE=npu2", *variables, "BUNDLE_FLAGS=-n"]).stdout
+        design = json.loads((ROOT / f"manifests/gpt2-npu2-{name}.json").read_text())["families"][0]["design"]
+        assert f"-m designs.{design['dataflow']} " in printed and f"_K={design['tile'][1]} " in printed
+        assert f"_N={design['tile'][2]} " in printed
+    assert "DEVICE=npu2 FORMAT=bfp16" in iron.run([*make, "DEVICE=npu1", *bfp16], status=2).stderr
+    assert "FORMAT goes with DEVICE" in iron.run([*make, "MANIFEST=x", *bfp16], status=2).stderr
 
 
 @pytest.mark.parametrize("toolchain", ["builtin", "iron", "whole_array"])
