@@ -100,7 +100,8 @@ void transpose_runs(std::span<T> all, Index rows, Index cols, Index run) {
 TEST_CASE("known answers expose a wrong order of bytes") {
   SUBCASE("the exponent comes last") {
     check_exposed([](const Received& in) {
-      for (auto block = in.b.begin(); block != in.b.end(); block += 9)
+      // In one sub-tile only, since the simulator is slow with blocks that no packer would make.
+      for (auto block = in.b.begin(); block != in.b.begin() + 72; block += 9)
         std::rotate(block, block + 1, block + 9);
     });
   }
