@@ -140,6 +140,7 @@ TEST_CASE("one budget bounds every copy and changes no result") {
   for (const Context& context : every_backend(budget)) {
     std::vector<Matrix<float>> weights(8);
     std::vector<PackedMatrix> packed;
+    packed.reserve(weights.size());
     for (Matrix<float>& w : weights) packed.push_back(context.pack(w = small_integers(random, 64, 32)));
     for (int i = 0; i < 32; ++i) {
       CHECK(multiplies_by(context, weights[i % 8], packed[i % 8]));
