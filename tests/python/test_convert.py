@@ -105,6 +105,16 @@ def test_a_shallow_copy_runs_its_own_weights(kind, first):
     assert converted_layers(copy.copy(twin)) == []
 
 
+@pytest.mark.parametrize("kind", ["Linear", "Conv1D"])
+@pytest.mark.parametrize("first", [lambda layer: layer, copy.copy, copy.deepcopy, pickled])
+def test_a_replica_runs_its_own_weights(kind, first):
+    layer, x = first(convert(filled(LAYERS[kind]()))), integers(2, 5)
+    y, replica = layer(x), layer._replicate_for_data_parallel()
+    replica.weight, replica.bias = 2 * layer.weight, 2 * layer.bias  # as nn.parallel.replicate does
+    assert_same([replica(x * NEARLY_ONE), revert(replica)(x), layer(x * NEARLY_ONE)], [2 * y, 2 * y, y])
+    assert vars(revert(layer)).keys() == vars(LAYERS[kind]()).keys()
+
+
 def test_a_parametrised_layer_is_copied_too():
     layer, x = convert(filled(nn.Linear(5, 3))), integers(2, 5)
     y, twin = layer(x), parametrised(layer)

@@ -12,7 +12,7 @@ from torch import nn
 
 from .._context import Context, ContextOptions
 from .._errors import Error
-from ._linear import Forward, attach, forward_of, linear_base
+from ._linear import COPIERS, Forward, attach, forward_of, linear_base
 from ._runtime import Runtime
 
 if TYPE_CHECKING:
@@ -174,7 +174,8 @@ def refresh(model: nn.Module) -> None:
 def revert(model: ModuleT) -> ModuleT:
     """Gives every converted layer back to PyTorch. Returns `model` itself."""
     for forward in forwards(model).values():
-        del forward.layer.forward, forward.layer.__reduce_ex__
+        for name in ("forward", *COPIERS):
+            delattr(forward.layer, name)
         hooks = forward.layer._forward_pre_hooks
         for key in [key for key, hook in hooks.items() if hook is _keep_off_fast_path]:
             del hooks[key]

@@ -13,6 +13,9 @@ from ._operators import linear
 from ._products import observers
 from ._runtime import Runtime
 
+# The methods by which PyTorch copies a layer. A converted one has its own, which give the copy a new Forward.
+COPIERS = "__reduce_ex__", "_replicate_for_data_parallel"
+
 
 def linear_base(layer: nn.Module) -> type[nn.Module] | None:
     if isinstance(layer, nn.Linear):
@@ -45,7 +48,7 @@ class Forward:
         base = linear_base(layer)
         self.replaced = base and base.forward
         self.inputs_first = base is not nn.Linear  # Conv1D stores W^T
-        vars(layer)["__reduce_ex__"] = self.reduce_layer
+        vars(layer).update(__reduce_ex__=self.reduce_layer, _replicate_for_data_parallel=self.replicate_layer)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Forward.__init__(self, state["layer"], state["runtime"])
@@ -54,11 +57,18 @@ class Forward:
         """For copy and pickle. A shallow copy would otherwise share this object, and run the original."""
         reduce: Any = type(self.layer).__reduce_ex__
         make, arguments, state, *rest = reduce(self.layer, protocol)
-        state = {name: value for name, value in state.items() if name != "__reduce_ex__"}
+        state = {name: value for name, value in state.items() if name not in COPIERS}
         if forward_of(self.layer) is not self:
             return make, arguments, state, *rest
         del state["forward"]
         return _converted, (self.runtime, make, *arguments), state, *rest
+
+    def replicate_layer(self) -> nn.Module:
+        """For nn.DataParallel, whose replica would share this object too."""
+        replica: nn.Module = type(self.layer)._replicate_for_data_parallel(self.layer)
+        for name in COPIERS:
+            del vars(replica)[name]
+        return attach(replica, self.runtime) if forward_of(self.layer) is self else replica
 
     def applies(self) -> bool:
         return type(self.layer).forward is self.replaced
