@@ -364,3 +364,41 @@ def test_divergence():
     assert divergence.errors["0", "forward"] == pytest.approx({"bf16": 0, "bfp16": 1 / (2**12 + 1)})
     assert divergence.errors["0", "dW"] == pytest.approx(dict.fromkeys(["bf16", "bfp16"], 1 / (2**10 + 1)))
     assert str(divergence).splitlines()[-1].split() == ["0", "forward", "0.00e+00", "2.44e-04"]
+
+
+def test_divergence_follows_the_design():
+    layer, x = nn.Sequential(nn.Linear(8, 1, bias=False)), torch.ones(1, 8)
+    # Beside the 1, bfp16 counts in steps of 2^-6. Rounding down makes a whole step of the small term.
+    layer[0].weight.data = torch.tensor([[1, -(2**-12), 0, 0, 0, 0, 0, 0]])
+    with measure_divergence(convert(layer, design=Design(format="bfp16", rounding="floor"))) as divergence:
+        assert layer(x).item() == 1 - 2**-6
+    assert divergence.errors["0", "forward"] == pytest.approx({"bf16": 0, "bfp16": 63 / (2**12 - 1)})
+
+
+@pytest.mark.parametrize("design", [Design("npu1"), Design("npu2"), Design(format="bfp16")], ids=str)
+def test_divergence_sums_as_the_device_does(design):
+    layer, x = nn.Sequential(nn.Linear(8, 1, bias=False)), torch.ones(1, 8)
+    # npu1 rounds each of eight terms to the largest one's last bit. npu2 adds them in turn, so that here
+    # the small ones gather first. The exact sum is a number of f32.
+    layer[0].weight.data = torch.tensor([[2**-25] * 4 + [1, 0, 0, 0]])
+    with measure_divergence(convert(layer, design=design), backend="exact") as divergence:
+        layer(x)
+    lost = {"npu1": 2**-23, "npu2": 0}[design.device]
+    assert divergence.errors["0", "forward"]["bf16"] == pytest.approx(lost)
+
+
+def test_divergence_prints_only_the_worst():
+    model = convert(nn.Sequential(*(nn.Linear(8, 8) for _ in range(30))))
+    with measure_divergence(model) as divergence:
+        model(torch.randn(4, 8))
+    lines = str(divergence).splitlines()
+    worst, _ = max(divergence.errors, key=lambda product: divergence.errors[product]["bfp16"])
+    assert (len(lines), lines[1].split()[0]) == (12, worst)
+    assert "20 more" in lines[-1]
+
+
+def test_a_layer_in_bf16_beside_a_design_that_rounds_down():
+    model, x = filled(nn.Sequential(nn.Linear(5, 3))), integers(4, 5)
+    expected = model(x)
+    convert(model, design=Design(format="bfp16", rounding="floor"), formats={"0": "bf16"})
+    assert_same(model(x * NEARLY_ONE), expected)

@@ -20,6 +20,9 @@ from .._plan import Design, Shape, native_design
 from ._convert import context_of, required_forwards
 from ._frozen import widened
 from ._products import Observer, observers
+from ._runtime import in_format
+
+PRINTED_ROWS = 10
 
 
 @contextlib.contextmanager
@@ -87,12 +90,13 @@ def record_shapes(model: nn.Module) -> Iterator[Recording]:
 class Divergence:
     """How far each layer's products in bf16 and bfp16 lie from the same products in f32."""
 
-    def __init__(self, backend: str) -> None:
-        threads = torch.get_num_threads()
-        self._baseline = Context(design=Design(format="f32"), threads=threads)
-        self._contexts = {
-            name: Context(backend, design=Design(format=name), threads=threads) for name in ("bf16", "bfp16")
-        }
+    def __init__(self, backend: str, like: Context) -> None:
+        def context(backend: str, number_format: str) -> Context:
+            design = in_format(like.design, number_format)
+            return Context(backend, design=design, threads=like.threads, cpu_target=like.cpu_target)
+
+        self._baseline = context("cpu", "f32")
+        self._contexts = {name: context(backend, name) for name in ("bf16", "bfp16")}
         # For each layer and role, sums of squares: of the f32 result, and of each format's error.
         self._squares: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
 
@@ -100,33 +104,36 @@ class Divergence:
         a, b = widened(a.detach()), widened(b.detach())
         expected = matmul(a, b, context=self._baseline)
         squares = self._squares[layer, role]
-        squares["f32"] += _sum_of_squares(expected)
+        squares["f32"] += sum_of_squares(expected)
         for name, context in self._contexts.items():
-            squares[name] += _sum_of_squares(matmul(a, b, context=context).sub_(expected))
+            squares[name] += sum_of_squares(matmul(a, b, context=context).sub_(expected))
 
     @property
     def errors(self) -> dict[tuple[str, str], dict[str, float]]:
         """errors[layer, role][format] is |C - C_f32| / |C_f32|, in the Frobenius norm over all calls."""
         return {
-            product: {name: _relative(squares[name], squares["f32"]) for name in self._contexts}
+            product: {name: relative(squares[name], squares["f32"]) for name in self._contexts}
             for product, squares in self._squares.items()
         }
 
     def __str__(self) -> str:
-        """A table, with the worst under bfp16 first."""
+        """A table of the worst products under bfp16."""
         rows = sorted(self.errors.items(), key=lambda row: -row[1]["bfp16"])
+        rows, rest = rows[:PRINTED_ROWS], rows[PRINTED_ROWS:]
         width = max(map(len, ["layer", *(layer for (layer, _), _ in rows)]))
         lines = [f"{'layer':<{width}}  product      bf16     bfp16"]
         for (layer, role), error in rows:
             lines.append(f"{layer:<{width}}  {role:<7}  {error['bf16']:.2e}  {error['bfp16']:.2e}")
+        if rest:
+            lines.append(f"and {len(rest)} more in `errors`, down to {rest[-1][1]['bfp16']:.2e} in bfp16")
         return "\n".join(lines)
 
 
-def _sum_of_squares(matrix: torch.Tensor) -> float:
+def sum_of_squares(matrix: torch.Tensor) -> float:
     return float(torch.linalg.vector_norm(matrix, dtype=torch.float64)) ** 2
 
 
-def _relative(error_squares: float, result_squares: float) -> float:
+def relative(error_squares: float, result_squares: float) -> float:
     if result_squares == 0:  # such as the gradients behind a LoRA's B, which starts as zeros
         return math.inf if error_squares else 0.0
     return math.sqrt(error_squares / result_squares)
@@ -136,8 +143,9 @@ def _relative(error_squares: float, result_squares: float) -> float:
 def measure_divergence(model: nn.Module, *, backend: str = "cpu") -> Iterator[Divergence]:
     """Repeats each product inside the block in f32, bf16 and bfp16. The model's own results do not change.
 
+    The device and the rounding are those of the model's design; a model on npu1 gets npu2's bfp16.
     backend: "cpu" measures the rounding of the inputs; the slower "exact" adds the NPU's way of summing.
     """
-    divergence = Divergence(backend)
+    divergence = Divergence(backend, context_of(model))
     with watching(model, divergence._add):
         yield divergence

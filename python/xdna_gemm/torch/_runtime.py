@@ -70,9 +70,8 @@ class Runtime:
         return self.weights().context
 
     def on_cpu_in(self, number_format: str) -> Runtime:
-        design = Design(format=number_format, rounding=self.context().design.rounding)
         options: ContextOptions = {
-            "design": design,
+            "design": in_format(self.context().design, number_format),
             "threads": self._options.get("threads", 0),
             "cpu_target": self._options.get("cpu_target", ""),
             "cache_bytes": self._options.get("cache_bytes"),
@@ -84,6 +83,13 @@ class Runtime:
         backend = self._options.get("backend") or ("auto" if self._options.get("manifest") else "cpu")
         context = self.context()
         return context.backend_reason if backend == "auto" and context.backend == "cpu" else None
+
+
+def in_format(design: Design, number_format: str) -> Design:
+    """The nearest design in that format. Every device has bf16, and only bfp16 has a choice of rounding."""
+    if number_format == design.format:
+        return design
+    return Design(design.device if number_format == "bf16" else None, format=number_format)
 
 
 def _as_json(option: Any) -> object:
