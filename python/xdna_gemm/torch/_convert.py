@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -111,12 +112,13 @@ def convert(
 
     obstacles = linear_layers(model)
     runtimes = dict.fromkeys(obstacles, main)
+    on_cpu_in = functools.cache(main.on_cpu_in)  # one context for each format, however many patterns name it
     if main.context().design.format == "bfp16":
         heads = [name for name in obstacles if _is_gpt2_head(model, name)]
-        runtimes |= dict.fromkeys(heads, main.on_cpu_in("bf16"))
+        runtimes |= dict.fromkeys(heads, on_cpu_in("bf16"))
     named: dict[str, Runtime] = {}
     for pattern, number_format in reversed(list((formats or {}).items())):  # the first match counts
-        named |= dict.fromkeys(_matching(obstacles, pattern, "formats"), main.on_cpu_in(number_format))
+        named |= dict.fromkeys(_matching(obstacles, pattern, "formats"), on_cpu_in(number_format))
     runtimes |= named
     for pattern in [skip] if isinstance(skip, str) else skip:
         for name in _matching(obstacles, pattern, "skip"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from .._errors import Error
 from ._operators import linear
 from ._products import observers
 from ._runtime import Runtime
+
+Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # of x, W and the bias
 
 # The methods by which PyTorch copies a layer. A converted one has its own, which give the copy a new Forward.
 COPIERS = "__reduce_ex__", "_replicate_for_data_parallel"
@@ -45,6 +48,7 @@ class Forward:
     def __init__(self, layer: nn.Module, runtime: Runtime) -> None:
         self.layer = layer
         self.runtime = runtime
+        self.stand_in: Product | None = None  # for the runtime, during a trial of other formats
         base = linear_base(layer)
         self.replaced = base and base.forward
         self.inputs_first = base is not nn.Linear  # Conv1D stores W^T
@@ -101,6 +105,8 @@ class Forward:
             )
         if not x.is_floating_point():
             raise TypeError(f"the layer's input holds {x.dtype}: convert it to a floating-point type")
+        if self.stand_in is not None:
+            return self.stand_in(x, weight, bias)
         # Blocks that are compiled one by one can share a graph only if it names no layer.
         name = 0 if torch.compiler.is_compiling() and not observers else id(self)
         y: Tensor = linear(x, weight, bias, None, frozen, self.runtime.route, name, "forward")
