@@ -22,6 +22,7 @@
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/doctor.hpp"
 #include "xdna_gemm/error.hpp"
+#include "xdna_gemm/golden.hpp"
 #include "xdna_gemm/manifest.hpp"
 #include "xdna_gemm/named_options.hpp"
 #include "xdna_gemm/plan.hpp"
@@ -227,6 +228,72 @@ void write_manifest_of(const std::string& path, const std::vector<std::pair<Size
                  make_manifest(requests, {design, parse_toolchain(toolchain), narrow_family}));
 }
 
+nb::ndarray<nb::numpy, float> to_array(Matrix<float> matrix) {
+  auto* const held = new Matrix<float>(std::move(matrix));
+  const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Matrix<float>*>(pointer); });
+  return {held->values().data(),
+          {static_cast<std::size_t>(held->rows()), static_cast<std::size_t>(held->cols())},
+          owner};
+}
+
+Operand to_operand(std::string_view name) {
+  for (const Operand operand : {Operand::a, Operand::b, Operand::c}) {
+    if (name == to_string(operand)) return operand;
+  }
+  throw Error(ErrorCode::invalid_argument, "unknown operand '" + std::string(name) + "': use A, B or C");
+}
+
+void bind_checking(nb::module_& module) {
+  using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  nb::class_<DeviceBuffers>(module, "DeviceBuffers")
+      .def("__init__",
+           [](DeviceBuffers* self, const Sizes& problem, const Design& design, std::string_view c_type) {
+             new (self) DeviceBuffers{to_shape(problem), design, parse_element_type(c_type)};
+           })
+      .def("padded", [](const DeviceBuffers& self) { return to_tuple(self.padded()); })
+      .def("pack",
+           [](const DeviceBuffers& self, std::string_view operand, const Input& matrix) {
+             const std::vector<std::byte> bytes = self.pack(to_operand(operand), input_view(matrix));
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("unpack", [](const DeviceBuffers& self, std::string_view operand, const Bytes& bytes) {
+        return to_array(
+            self.unpack(to_operand(operand), std::as_bytes(std::span(bytes.data(), bytes.size()))));
+      });
+  nb::class_<Golden>(module, "Golden")
+      .def(
+          "__init__",
+          [](Golden* self, const DeviceBuffers& to, std::string_view values, std::uint64_t seed) {
+            new (self)
+                Golden(make_golden(to.problem, {to.design, to.c_type, parse_golden_inputs(values), seed}));
+          },
+          WithoutGil())
+      .def(
+          "__init__",
+          [](Golden* self, const DeviceBuffers& to, const Input& a, const Input& b) {
+            new (self) Golden(make_golden(input_view(a), input_view(b), {to.design, to.c_type}));
+          },
+          WithoutGil())
+      .def("matrices", [](const Golden& self) {
+        return nb::make_tuple(to_array(self.a), to_array(self.b), to_array(self.c));
+      });
+  module.def(
+      "reference_design",
+      [](const Options& given, const std::optional<std::string>& name) {
+        return reference_design({name, given});
+      },
+      "given"_a, "name"_a.none());
+  module.def(
+      "check_product",
+      [](const Input& a, const Input& b, const Input& c, const Design& design) {
+        return to_json(check_product(input_view(a), input_view(b), input_view(c), design));
+      },
+      WithoutGil());
+  module.def("quantise_bfp16", [](std::string_view operand, const Input& matrix, std::string_view rounding) {
+    return to_array(quantise_bfp16(to_operand(operand), input_view(matrix), parse_rounding(rounding)));
+  });
+}
+
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -287,6 +354,7 @@ void bind(nb::module_& module) {
   bind_gemm<Input>(context);  // first, since an overload that is tried uses up a DLPack capsule
   bind_gemm<PackedMatrix>(context);
 
+  bind_checking(module);
   module.def("plan", plan_fields);
   module.def("write_manifest", write_manifest_of, WithoutGil());
   module.def("cpu_targets", cpu_targets);

@@ -9,6 +9,7 @@
 #include "support/fail.hpp"
 #include "support/integer_check.hpp"
 #include "xdna_gemm/arithmetic.hpp"
+#include "xdna_gemm/verify.hpp"
 
 namespace xdna_gemm::staged {
 namespace {
@@ -70,7 +71,10 @@ SharedBuffer filled(Driver& driver, Operand operand, const OperandLayout& layout
 }  // namespace
 
 KnownAnswer::KnownAnswer(Driver& driver, Shape launch, const Design& design, unsigned seed)
-    : a_(launch.m, launch.k), b_(launch.k, launch.n), c_layout_(operand_layout(Operand::c, launch, design)) {
+    : design_(design),
+      a_(launch.m, launch.k),
+      b_(launch.k, launch.n),
+      c_layout_(operand_layout(Operand::c, launch, design)) {
   std::mt19937 random(seed);
   draw_small_integers(a_.values(), random);
   draw_small_integers(b_.values(), random);
@@ -86,15 +90,21 @@ KnownAnswer::KnownAnswer(Driver& driver, Shape launch, const Design& design, uns
   }
   buffers_ = {filled(driver, Operand::a, operand_layout(Operand::a, launch, design), a_),
               filled(driver, Operand::b, b_layout, b_), filled(driver, Operand::c, c_layout_, {})};
-  if (in_blocks) change_blocks(a_, [&](auto& block) { round_block(block, design.rounding); });
+  if (in_blocks)
+    change_blocks(rounded_a_.emplace(a_), [&](auto& block) { round_block(block, design.rounding); });
 }
 
 void KnownAnswer::check() const {
   buffers_.c->sync_from_device(0, c_layout_.bytes());
   std::mt19937_64 random;
-  const Index wrong = count_inexact_rows(
-      a_, b_, {static_cast<float*>(buffers_.c->data()), a_.rows(), b_.cols(), c_layout_.pitch, 1}, random);
-  if (wrong > 0) fail(ErrorCode::device_fault, "{} of {} rows are wrong", wrong, a_.rows());
+  const MatrixView<const float> c{static_cast<float*>(buffers_.c->data()), a_.rows(), b_.cols(),
+                                  c_layout_.pitch, 1};
+  const Index wrong = count_inexact_rows(rounded_a_ ? *rounded_a_ : a_, b_, c, random);
+  if (wrong == 0) return;
+  // On one thread: this one holds off fork(), which a teammate could end up waiting for.
+  const Verdict verdict = check_product(a_, b_, c, design_, 1);
+  fail(ErrorCode::device_fault, "{} of {} rows are wrong; {}{}", wrong, a_.rows(),
+       verdict.passed() ? "C is not exact, though it is otherwise " : "", to_string(verdict));
 }
 
 }  // namespace xdna_gemm::staged

@@ -1,6 +1,8 @@
 // A launch on integers, whose result is exact however its sums are ordered and aligned.
 #pragma once
 
+#include <optional>
+
 #include "backends/staged/driver.hpp"
 #include "xdna_gemm/layout.hpp"
 
@@ -13,12 +15,15 @@ class KnownAnswer {
 
   const LaunchBuffers& buffers() const { return buffers_; }
 
-  // After the launch. It covers every element, and throws ErrorCode::device_fault if one is wrong.
+  // After the launch. It covers every element, and throws ErrorCode::device_fault if one is wrong, with the
+  // diagnosis.
   void check() const;
 
  private:
-  Matrix<Bf16> a_;  // as the cores should round it
+  Design design_;
+  Matrix<Bf16> a_;
   Matrix<Bf16> b_;
+  std::optional<Matrix<Bf16>> rounded_a_;  // where the cores should change it
   OperandLayout c_layout_;
   LaunchBuffers buffers_;
 };

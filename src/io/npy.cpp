@@ -27,7 +27,8 @@ struct NpyHeader {
 
 class HeaderParser {
  public:
-  HeaderParser(std::string path, std::string_view text) : path_(std::move(path)), text_(text), rest_(text) {}
+  HeaderParser(std::string path, std::string_view text, NpyIntegers integers)
+      : path_(std::move(path)), text_(text), rest_(text), integers_(integers) {}
 
   NpyHeader parse() {
     std::optional<std::string_view> descr;
@@ -49,7 +50,8 @@ class HeaderParser {
       }
     });
     if (!descr || !fortran_order || !shape) malformed();
-    const io::FloatType type = descr->ends_with('2')   ? io::FloatType::f16
+    const io::FloatType type = (*descr)[1] != 'f'      ? io::FloatType::bf16
+                               : descr->ends_with('2') ? io::FloatType::f16
                                : descr->ends_with('4') ? io::FloatType::f32
                                                        : io::FloatType::f64;
     return {type, descr->starts_with('>') ? std::endian::big : std::endian::little, *fortran_order, *shape};
@@ -62,12 +64,19 @@ class HeaderParser {
   }
 
   void check_descr(std::string_view descr) const {
-    for (const std::string_view known : {"<f2", "<f4", "<f8", ">f2", ">f4", ">f8"}) {
+    for (const std::string_view known : {"<f2", "<f4", "<f8", ">f2", ">f4", ">f8", "<V2", ">V2", "|V2"}) {
       if (descr == known) return;
     }
+    if (descr == "<u2" || descr == ">u2" || descr == "<i2" || descr == ">i2") {
+      if (integers_ == NpyIntegers::bf16_bits) return;
+      fail(ErrorCode::bad_file,
+           "{} has dtype {}. If those are the bits of bf16 values, say so with --uint16-is-bf16; if they are "
+           "integers, convert them with astype(np.float32)",
+           path_, io::excerpt(descr));
+    }
     fail(ErrorCode::bad_file,
-         "{} has dtype {}, not float16, float32 or float64: convert it with astype(np.float32)", path_,
-         io::excerpt(descr));
+         "{} has dtype {}, not bfloat16, float16, float32 or float64: convert it with astype(np.float32)",
+         path_, io::excerpt(descr));
   }
 
   void skip_space() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
@@ -124,10 +133,11 @@ class HeaderParser {
   std::string path_;
   std::string_view text_;
   std::string_view rest_;
+  NpyIntegers integers_;
 };
 
 // Returns the header and the offset of the elements.
-std::pair<NpyHeader, std::uint64_t> read_header(const InputFile& file) {
+std::pair<NpyHeader, std::uint64_t> read_header(const InputFile& file, NpyIntegers integers) {
   const std::string path = file.path().string();
   if (file.size_bytes() < signature.size() || file.read(0, signature.size()) != signature) {
     io::fail_wrong_kind(file, "an .npy file");
@@ -144,7 +154,7 @@ std::pair<NpyHeader, std::uint64_t> read_header(const InputFile& file) {
   }
   const std::uint64_t start = signature.size() + version_bytes + length_bytes;
   const std::string text = file.read(start, length);
-  return {HeaderParser(path, text).parse(), start + length};
+  return {HeaderParser(path, text, integers).parse(), start + length};
 }
 
 // Transposes a few columns at a time: enough to write whole cache lines, without a second copy of the matrix.
@@ -163,9 +173,11 @@ void read_by_columns(const InputFile& file, std::uint64_t offset_bytes, const Np
 
 }  // namespace
 
-Matrix<float> read_npy(const std::filesystem::path& path) {
+Matrix<float> read_npy(const std::filesystem::path& path) { return read_npy(path, NpyIntegers::refused); }
+
+Matrix<float> read_npy(const std::filesystem::path& path, NpyIntegers integers) {
   const InputFile file(path);
-  const auto [header, offset_bytes] = read_header(file);
+  const auto [header, offset_bytes] = read_header(file, integers);
   if (header.shape.empty() || header.shape.size() > 2) {
     fail(ErrorCode::bad_file, "{} has {} dimensions, but a matrix has 2: reshape it", path.string(),
          header.shape.size());

@@ -8,6 +8,7 @@
 #include "src/plan/geometry.hpp"
 #include "support/fail.hpp"
 #include "xdna_gemm/limits.hpp"
+#include "xdna_gemm/verify.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -16,9 +17,15 @@ constexpr EnumNames<BLayout, 2> b_layout_names{"B layout", {"col", "row"}};
 constexpr EnumNames<Dataflow, 2> dataflow_names{"dataflow", {"plain", "fused"}};
 constexpr EnumNames<Operand, 3> operand_names{"operand", {"A", "B", "C"}};
 
-void check_tile_suits_kernel(const Design& design) {
+void check_rounding(const Design& design) {
+  if (design.rounding != Rounding::ties_to_even && design.format != Format::bfp16) {
+    fail(ErrorCode::illegal_design, "{} always rounds ties to even: {} needs the format bfp16",
+         to_string(design.format), to_string(design.rounding));
+  }
+}
+
+void check_tile_suits_kernel(const Design& design, Shape multiple) {
   const Shape tile = design.tile;
-  const Shape multiple = core_kernel(design).tile_multiple;
   if (tile.m % multiple.m == 0 && tile.k % multiple.k == 0 && tile.n % multiple.n == 0) return;
   const Shape next{round_up(tile.m, multiple.m), round_up(tile.k, multiple.k), round_up(tile.n, multiple.n)};
   fail(ErrorCode::illegal_design, "tile {} does not suit {}'s {} kernel: use a multiple of {}, such as {}",
@@ -56,11 +63,8 @@ Design fast_design(const Device& device, Format format) {
 void check_design(const Design& design) {
   core_kernel(design);
   check_geometry(design);
-  check_tile_suits_kernel(design);
-  if (design.rounding != Rounding::ties_to_even && design.format != Format::bfp16) {
-    fail(ErrorCode::illegal_design, "{} always rounds ties to even: {} needs the format bfp16",
-         to_string(design.format), to_string(design.rounding));
-  }
+  check_tile_suits_kernel(design, core_kernel(design).tile_multiple);
+  check_rounding(design);
   if (const auto violation = tile_violation(design)) {
     Design lean = design;
     lean.c_buffers = 1;
@@ -68,6 +72,20 @@ void check_design(const Design& design) {
          to_string(design.tile), design.device.name, to_string(*violation),
          tile_violation(lean) ? "" : " or one C buffer");
   }
+}
+
+void check_reference_design(const Design& design) {
+  core_kernel(design);
+  check_geometry(design);
+  check_tile_suits_kernel(design, core_kernel(design).vmac);
+  check_rounding(design);
+  const auto [m, k, n] = design.tile;
+  const Index bytes = (m * k + k * n + m * n) * element_bytes(Operand::a);
+  if (bytes <= design.device.core.memory_bytes) return;
+  fail(ErrorCode::illegal_design,
+       "tile {} does not fit {}: one tile each of A, B and C takes {} bytes in bf16, and a core has {}; use "
+       "a smaller tile",
+       to_string(design.tile), design.device.name, bytes, design.device.core.memory_bytes);
 }
 
 Capability required_capability(Format format) {

@@ -4,6 +4,7 @@
 #include "src/base/names.hpp"
 #include "support/number.hpp"
 #include "xdna_gemm/named_options.hpp"
+#include "xdna_gemm/verify.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -45,11 +46,9 @@ constexpr std::array options{
                                               "How data moves through the array: plain, or fused for bfp16"),
 };
 
-}  // namespace
-
-std::span<const DesignOption> design_options() { return options; }
-
-Design DesignFlags::design() const {
+Design unchecked_design(const DesignFlags& flags) {
+  const auto& name = flags.name;
+  const auto& given = flags.given;
   const auto apply = [&](Design& design, DesignOption::Scope scope) {
     bool any = false;
     for (const DesignOption& each : options) {
@@ -82,7 +81,22 @@ Design DesignFlags::design() const {
       is_fast ? fast_design(device, asked.format) : Design{.device = device, .format = asked.format};
   apply(chosen, arithmetic);
   apply(chosen, geometry);
+  return chosen;
+}
+
+}  // namespace
+
+std::span<const DesignOption> design_options() { return options; }
+
+Design DesignFlags::design() const {
+  const Design chosen = unchecked_design(*this);
   if (chosen.format != Format::f32) check_design(chosen);
+  return chosen;
+}
+
+Design reference_design(const DesignFlags& flags) {
+  const Design chosen = unchecked_design(flags);
+  check_reference_design(chosen);
   return chosen;
 }
 

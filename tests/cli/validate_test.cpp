@@ -58,6 +58,11 @@ cli::SizeResult judge_with_fault(const std::string& shape, const std::function<v
 
 }  // namespace
 
+TEST_CASE("validate diagnoses a miss") {
+  CHECK_FALSE(judge("70x40x50", product_in(Format::bf16)).diagnosis);
+  CHECK(judge("70x40x50", product_in(Format::bfp16)).diagnosis.value().cause() == Cause::format);
+}
+
 TEST_CASE_FIXTURE(Program, "validate passes a small model and reports its plans") {
   const json report = json::parse(output("validate --channels 16 --vocabulary 300 --tokens 70 --json"));
   CHECK(report["passed"] == true);
@@ -223,8 +228,8 @@ TEST_CASE("the bound and the integers follow K") {
   CHECK(summation_bound(0).at(0) == 0);
   CHECK(summation_bound(1 << 23).relative == 1);
   CHECK(std::isinf(summation_bound(1 << 24).at(1)));
-  CHECK(cli::small_integer_limit(50304) == 7);
-  CHECK(cli::small_integer_limit(1 << 22) == 2);
+  CHECK(small_integer_limit(50304) == 7);
+  CHECK(small_integer_limit(1 << 22) == 2);
 }
 
 }  // namespace xdna_gemm::test

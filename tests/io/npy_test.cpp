@@ -81,6 +81,18 @@ TEST_CASE("an npy file cut at any byte is refused") {
   CHECK_ERROR(parse_npy(whole + whole), "more than one array");
 }
 
+TEST_CASE("bf16 is read as ml_dtypes saves it and from integers on request") {
+  const std::vector<std::uint16_t> bits{0x3E8C, 0xC000};
+  const test::ScratchFolder folder;
+  for (const std::string descr : {"'<V2'", "'|V2'", "'<u2'", "'<i2'"}) {
+    const auto path = folder.file("a.npy", npy(descr, "(1, 2)", bits));
+    const bool is_void = descr[2] == 'V';
+    if (!is_void) CHECK_ERROR(read_npy(path), "--uint16-is-bf16");
+    const Matrix<float> matrix = is_void ? read_npy(path) : read_npy(path, NpyIntegers::bf16_bits);
+    CHECK(std::ranges::equal(matrix.values(), std::array{0.2734375F, -2.0F}));
+  }
+}
+
 TEST_CASE("a wrong or hostile npy file is refused with the cause") {
   for (const char* descr : {"'<i8'", "'|O'", "'<c8'", "'<f16'", "[('x', '<f4')]"}) {
     CHECK_ERROR(parse_npy(npy(descr, "(0, 0)")), "astype(np.float32)");

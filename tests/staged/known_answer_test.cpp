@@ -83,7 +83,7 @@ void load_fused_family(const Flaw& flaw, Rounding of_cores = Rounding::ties_to_e
 
 void check_exposed(const Flaw& flaw, Rounding of_cores = Rounding::ties_to_even) {
   CHECK_ERROR(load_fused_family(flaw, of_cores),
-              "rows are wrong. This NPU or its compiler may not take the fused "
+              " for C. This NPU or its compiler may not take the fused "
               "dataflow's bytes, rounding or slots as we expect: build a bundle with --design paper");
 }
 
@@ -181,6 +181,7 @@ TEST_CASE("known answers do not depend on the adder") {
     CHECK_NOTHROW(known.check());
     Context().gemm(a, b, c);  // with no blocks at all
     CHECK_ERROR(known.check(), "256 of 256 rows are wrong");
+    CHECK_ERROR(known.check(), "tiles are wrong. format: A and B were left in bf16");
   }
 }
 

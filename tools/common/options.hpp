@@ -55,11 +55,15 @@ inline void declare(CLI::App& app, DesignFlags& design) {
   }
 }
 
-inline void declare_cpu(CLI::App& app, ContextFlags& context) {
-  add_option(app, "--threads", context.threads,
+inline void declare_threads(CLI::App& app, int& threads) {
+  add_option(app, "--threads", threads,
              "CPU threads; by default OMP_NUM_THREADS, or one for each physical core")
       ->type_name("N")
       ->group("Backend");
+}
+
+inline void declare_cpu(CLI::App& app, ContextFlags& context) {
+  declare_threads(app, context.threads);
   add_option(app, "--cpu-target", context.cpu_target,
              "An instruction set that --version lists; by default the best")
       ->type_name("NAME")

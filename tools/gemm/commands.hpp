@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/context_flags.hpp"
 #include "support/fail.hpp"
+#include "xdna_gemm/npy.hpp"
 #include "xdna_gemm/tune.hpp"
 #include "xdna_gemm/workload.hpp"
 
@@ -70,6 +72,7 @@ struct RunCommand {
   float alpha = 1;
   float beta = 1;  // only with c_path
   bool gelu = false;
+  NpyIntegers integers = NpyIntegers::refused;
   ContextFlags context;
   bool json = false;
 };
@@ -87,10 +90,35 @@ struct ValidateCommand {
   ModelFlags model;
   std::optional<std::string> weights_path;
   std::vector<std::string> input_paths;  // A and B, or none
+  NpyIntegers integers = NpyIntegers::refused;
   std::uint64_t seed = 1;
   std::optional<double> warm_up_seconds;
   ContextFlags context;
   BaselineFlags against;
+  bool json = false;
+};
+
+struct GoldenCommand {
+  std::vector<std::string> shapes;
+  std::optional<std::string> manifest;
+  std::vector<std::string> input_paths;  // A and B, or none
+  NpyIntegers integers = NpyIntegers::refused;
+  std::filesystem::path output_path;
+  std::string values = "random";
+  std::uint64_t seed = 1;
+  std::string c_type = "f32";
+  DesignFlags design;
+  int threads = 0;
+  bool json = false;
+};
+
+struct CheckCommand {
+  std::vector<std::string> paths;  // A, B and C, or a golden folder and C
+  NpyIntegers integers = NpyIntegers::refused;
+  std::optional<std::string> c_type;
+  std::optional<std::string> html_path;
+  DesignFlags design;
+  int threads = 0;
   bool json = false;
 };
 
@@ -138,8 +166,10 @@ struct InspectCommand {
 };
 
 ExitStatus execute(const BundleCommand& command);
+ExitStatus execute(const CheckCommand& command);
 ExitStatus execute(const DoctorCommand& command);
 ExitStatus execute(const EstimateCommand& command);
+ExitStatus execute(const GoldenCommand& command);
 ExitStatus execute(const InspectCommand& command);
 ExitStatus execute(const ManifestCommand& command);
 ExitStatus execute(const PlanCommand& command);

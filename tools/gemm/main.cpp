@@ -35,6 +35,12 @@ void declare_lora(CLI::App& app, std::optional<Index>& rank) {
       ->check(CLI::Range(Index{1}, max_dimension).description(""));
 }
 
+CLI::Option* declare(CLI::App& app, NpyIntegers& integers) {
+  return app.add_flag_callback(
+      "--uint16-is-bf16", [&integers] { integers = NpyIntegers::bf16_bits; },
+      "An .npy file of uint16 or int16 holds the bits of bf16 values");
+}
+
 KeptChoices given_choices(const CLI::App& app) {
   return {.tile = app.count("--tile") > 0,
           .columns = app.count("--columns") > 0,
@@ -83,6 +89,7 @@ void declare(CLI::App& app, RunCommand& command) {
   add_option(app, "--beta", command.beta, "Scales the matrix that is added")->capture_default_str()->needs(c);
   add_option(app, "--bias", command.bias_path, "N values to add to every row")->type_name("FILE");
   app.add_flag("--gelu", command.gelu, "Apply GPT-2's GELU last");
+  declare(app, command.integers);
   declare(app, command.context);
 }
 
@@ -99,6 +106,7 @@ void declare(CLI::App& app, ValidateCommand& command) {
           ->expected(2)
           ->excludes(shapes)
           ->excludes(weights);
+  declare(app, command.integers)->needs(inputs);
   add_option(app, "--seed", command.seed, "For the random inputs and samples")
       ->type_name("N")
       ->capture_default_str();
@@ -119,6 +127,52 @@ void declare(CLI::App& app, ValidateCommand& command) {
   add("--against-format", command.against.format, "Compare with this format");
   add("--against-device", command.against.device, "Compare with this device's arithmetic");
   add("--against-rounding", command.against.rounding, "Compare with this rounding of bfp16");
+}
+
+void declare(CLI::App& app, GoldenCommand& command) {
+  CLI::Option* const shapes =
+      add_option(app, "shapes", command.shapes, "Sizes; with several, each gets a folder in DIR")
+          ->type_name("MxKxN");
+  CLI::Option* const manifest =
+      add_option(app, "--manifest", command.manifest, "Write DIR/FAMILY/MxKxN for each of its launches")
+          ->type_name("PATH")
+          ->excludes(shapes);
+  CLI::Option* const inputs = add_option(app, "--inputs", command.input_paths, "Your own A.npy and B.npy")
+                                  ->type_name("FILE")
+                                  ->expected(2)
+                                  ->excludes(shapes, manifest);
+  declare(app, command.integers)->needs(inputs);
+  add_option(app, "-o,--output", command.output_path, "The folder to write")->type_name("DIR")->required();
+  add_option(app, "--values", command.values,
+             "random, or integers, which every arithmetic multiplies exactly")
+      ->type_name("NAME")
+      ->capture_default_str()
+      ->excludes(inputs);
+  add_option(app, "--seed", command.seed, "For those values")
+      ->type_name("N")
+      ->capture_default_str()
+      ->excludes(inputs);
+  add_option(app, "--c-type", command.c_type, "What C's buffer holds: f32 or bf16")
+      ->type_name("NAME")
+      ->capture_default_str();
+  declare(app, command.design);
+  declare_threads(app, command.threads);
+}
+
+void declare(CLI::App& app, CheckCommand& command) {
+  add_option(app, "files", command.paths,
+             "A.npy B.npy C, or a golden folder and C; C is .npy or the buffer's raw bytes")
+      ->type_name("PATH")
+      ->expected(2, 3)
+      ->required();
+  add_option(app, "--c-type", command.c_type,
+             "What raw bytes hold: f32 or bf16; by default their number tells")
+      ->type_name("NAME");
+  declare(app, command.integers);
+  add_option(app, "--html", command.html_path, "Draw the wrong tiles and their cores on a web page")
+      ->type_name("FILE");
+  declare(app, command.design);
+  declare_threads(app, command.threads);
 }
 
 void declare(CLI::App& app, ManifestCommand& command) {
@@ -202,6 +256,9 @@ ExitStatus dispatch(int argc, char** argv) {
   add_command<PlanCommand>(app, status, "plan", "Show how the NPU runs a shape or a training step");
   add_command<RunCommand>(app, status, "run", "Multiply two .npy matrices");
   add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on GPT-2's sizes");
+  add_command<GoldenCommand>(app, status, "golden", "Write test vectors for your own NPU GEMM");
+  add_command<CheckCommand>(app, status, "check",
+                            "Judge a C from anywhere, and say where and why it is wrong");
   add_command<ManifestCommand>(app, status, "manifest", "List what to build for an NPU");
   add_command<InspectCommand>(app, status, "inspect",
                               "Describe an xclbin, or list and lint an instruction stream");

@@ -9,8 +9,8 @@
 namespace xdna_gemm::cli {
 
 struct NpyOperands {
-  NpyOperands(const std::string& a_path, const std::string& b_path)
-      : a(read_npy(a_path)), b(read_npy(b_path)) {
+  NpyOperands(const std::string& a_path, const std::string& b_path, NpyIntegers integers)
+      : a(read_npy(a_path, integers)), b(read_npy(b_path, integers)) {
     if (a.cols() == b.rows()) return;
     fail(ErrorCode::invalid_argument,
          "cannot multiply {} ({}x{}) by {} ({}x{}): B needs {} rows, one for each column of A{}", a_path,

@@ -30,16 +30,8 @@ svg{max-width:100%}text{font-size:13px;fill:#1c2430}.name{font-weight:700}.paddi
 .gap{stroke:#fff;stroke-width:9;stroke-dasharray:6 2}.launch{fill:#c9dbf0;stroke:#fff;stroke-width:2}
 summary{cursor:pointer;font-weight:600;margin-top:8px}.lanes th{white-space:nowrap;vertical-align:top}
 b{display:inline-block;font:12px monospace;padding:2px 5px;margin:1px;border-radius:3px;border:1px solid #ccd}
-.A{background:#e4e4e4}.B{background:#cfe0f5}.C{background:#f8dcc0})";
-
-std::string html_escaped(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    escaped += special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return escaped;
-}
+.A{background:#e4e4e4}.B{background:#cfe0f5}.C{background:#f8dcc0}
+.wrong rect{fill:#c00;stroke:#fff}.wrong text{font-size:9px;font-weight:700;fill:#fff})";
 
 std::string bar_row(std::string_view name, double share, std::string_view figure) {
   return fmt::format(R"(<tr><td>{}<td><span class="bar"><i style="width:{:.0f}%"></i></span><td>{})", name,
@@ -163,22 +155,37 @@ std::string plan_section(const PageEntry& entry) {
 
 }  // namespace
 
+std::string html_escaped(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
+    escaped += special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return escaped;
+}
+
+std::string whole_page(std::string_view title, std::string_view body) {
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<title>{0}</title><style>{1}</style>
+<h1>{0}</h1>{2}</html>
+)",
+                     html_escaped(title), page_style, body);
+}
+
 std::string plan_page(std::string_view title, const Design& design, std::span<const PageEntry> entries) {
   std::string html = fmt::format(
-      R"(<!DOCTYPE html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
-<title>Plan for {0}</title><style>{1}</style>
-{2}<h1>Plan for {0}</h1><p>{3}</p>
-<div class="panels">{4}{5}</div>
-<h3>The cores</h3><div class="key">{6}<small>Each tile of C has the colour of the core that computes it. A tile of A
+      R"({}<p>{}</p>
+<div class="panels">{}{}</div>
+<h3>The cores</h3><div class="key">{}<small>Each tile of C has the colour of the core that computes it. A tile of A
 goes to a row of cores, and a tile of B to a column. Hatching is padding. A dashed gap stands for tiles that are not
 drawn.</small></div>
 )",
-      html_escaped(title), page_style, tile_patterns(design), html_escaped(to_string(design)),
-      memory_panel(design, entries), estimate_panel(entries), core_key(design));
+      tile_patterns(design), html_escaped(to_string(design)), memory_panel(design, entries),
+      estimate_panel(entries), core_key(design));
   if (entries.size() > 1) html += overview_table(entries);
   for (const PageEntry& entry : entries) html += plan_section(entry);
-  return html + "</html>\n";
+  return whole_page(fmt::format("Plan for {}", title), html);
 }
 
 }  // namespace xdna_gemm::cli

@@ -9,6 +9,11 @@
 
 namespace xdna_gemm::cli {
 
+std::string html_escaped(std::string_view text);
+
+// `title` is plain text.
+std::string whole_page(std::string_view title, std::string_view body);
+
 struct PageEntry {
   const Plan* plan = nullptr;
   std::string roles;  // plain text

@@ -7,8 +7,6 @@
 namespace xdna_gemm::cli {
 namespace {
 
-constexpr Index cell_pixels = 16;  // a tile, whatever its shape
-
 // A hue for each column of cores and a lightness for each row. -1 stands for all of them.
 std::string core_colour(int row, int column, const Design& design) {
   return fmt::format("hsl({},{}%,{}%)", (210 + std::max(column, 0) * 360 / design.columns) % 360,

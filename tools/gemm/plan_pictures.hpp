@@ -7,6 +7,8 @@
 
 namespace xdna_gemm::cli {
 
+inline constexpr Index cell_pixels = 16;  // a tile, whatever its shape
+
 // The patterns that tile_picture() refers to. A page holds them once.
 std::string tile_patterns(const Design& design);
 

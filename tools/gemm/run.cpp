@@ -10,8 +10,9 @@
 namespace xdna_gemm::cli {
 namespace {
 
-Matrix<float> read_sized(const std::string& path, std::string_view role, Index rows, Index cols) {
-  Matrix<float> matrix = read_npy(path);
+Matrix<float> read_sized(const std::string& path, std::string_view role, Index rows, Index cols,
+                         NpyIntegers integers) {
+  Matrix<float> matrix = read_npy(path, integers);
   if (matrix.rows() != rows || matrix.cols() != cols) {
     fail(ErrorCode::invalid_argument, "{} is {}x{}, but {} must be {}x{} for this product", path,
          matrix.rows(), matrix.cols(), role, rows, cols);
@@ -22,13 +23,15 @@ Matrix<float> read_sized(const std::string& path, std::string_view role, Index r
 // Returns the product's shape and its time in seconds.
 std::pair<Shape, double> multiply_files(const RunCommand& command, const Context& context) {
   Progress progress("reading the matrices");
-  const NpyOperands operands(command.a_path, command.b_path);
+  const NpyOperands operands(command.a_path, command.b_path, command.integers);
   const Shape shape = operands.shape();
   check_memory(shape, 1);
-  const auto bias =
-      command.bias_path ? read_sized(*command.bias_path, "the bias", 1, shape.n) : Matrix<float>();
-  auto c = command.c_path ? read_sized(*command.c_path, "the matrix to add", shape.m, shape.n)
-                          : Matrix<float>(shape.m, shape.n);
+  const auto bias = command.bias_path
+                        ? read_sized(*command.bias_path, "the bias", 1, shape.n, command.integers)
+                        : Matrix<float>();
+  auto c = command.c_path
+               ? read_sized(*command.c_path, "the matrix to add", shape.m, shape.n, command.integers)
+               : Matrix<float>(shape.m, shape.n);
   const Epilogue epilogue{.alpha = command.alpha,
                           .beta = command.c_path ? command.beta : 0,
                           .bias = bias.values(),

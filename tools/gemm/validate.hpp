@@ -9,6 +9,7 @@
 
 #include "gemm/commands.hpp"
 #include "gemm/validate_checks.hpp"
+#include "xdna_gemm/verify.hpp"
 
 namespace xdna_gemm::cli {
 
@@ -42,6 +43,7 @@ struct SizeResult {
   SampledError error;
   std::string worst_input;  // the B that gave `error`: a tensor's name, or "random"
   Index inexact_rows = 0;
+  std::optional<Verdict> diagnosis;  // of the first product that missed
 
   // What went wrong, in words; none if the size passed.
   std::vector<std::string> misses() const;

@@ -102,11 +102,4 @@ Index count_differing(ConstView c, ConstView baseline) {
   return count;
 }
 
-int small_integer_limit(Index k) {
-  int limit = 7;
-  // Past K = 2^24 not even 1 is sure to be safe, but sums of random signs stay far below the worst case.
-  while (limit > 1 && k * limit * limit > static_cast<Index>(max_exact_integer)) --limit;
-  return limit;
-}
-
 }  // namespace xdna_gemm::cli

@@ -34,7 +34,4 @@ double divergence(ConstView c, ConstView baseline);
 // Zeros of either sign count as equal, and so do all NaNs.
 Index count_differing(ConstView c, ConstView baseline);
 
-// The largest magnitude, up to 7, of integers that every format multiplies exactly at this K.
-int small_integer_limit(Index k);
-
 }  // namespace xdna_gemm::cli

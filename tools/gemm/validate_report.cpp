@@ -88,7 +88,8 @@ Json to_json(const SizeResult& result) {
           {"error_over_bound", result.error.share_of_bound},
           {"sampled_elements", result.error.elements},
           {"inexact_rows", result.inexact_rows},
-          {"misses", result.misses()}};
+          {"misses", result.misses()},
+          {"diagnosis", result.diagnosis ? Json::parse(to_json(*result.diagnosis)) : Json()}};
 }
 
 }  // namespace
@@ -103,6 +104,7 @@ std::string text_report(const std::vector<SizeResult>& results, const Context& s
     for (const std::string& miss : result.misses()) {
       misses += fmt::format("MISS {}: {}\n", to_string(result.gemm.shape), miss);
     }
+    if (result.diagnosis) misses += fmt::format("     diagnosis: {}\n", to_string(*result.diagnosis));
   }
   const auto passed =
       std::ranges::count_if(results, [](const auto& result) { return result.misses().empty(); });

@@ -49,6 +49,7 @@ class SizeCheck {
     const StoredOperand b = make_b(integer);
     run_subject(a.view(), b.view());
     result_.inexact_rows = count_inexact_rows(a.view(), b.view(), c_, random_);
+    diagnose_miss(a.view(), b.view());
   }
 
  private:
@@ -91,6 +92,15 @@ class SizeCheck {
     comparison_.baseline(a, b, baseline);
     result_.divergence = std::max(result_.divergence, divergence(c_, baseline));
     result_.differing_elements = std::max(result_.differing_elements, count_differing(c_, baseline));
+    diagnose_miss(a, b);
+  }
+
+  // A result may miss by its bits alone, and then a later product that is really wrong says more.
+  void diagnose_miss(ConstView a, ConstView b) {
+    const bool is_explained = result_.diagnosis && !result_.diagnosis->passed();
+    if (is_explained || result_.misses().empty() || comparison_.design.format == Format::f32) return;
+    Verdict verdict = check_product(a, b, c_, comparison_.design);
+    if (!result_.diagnosis || !verdict.passed()) result_.diagnosis = std::move(verdict);
   }
 
   SizeResult& result_;
@@ -147,7 +157,8 @@ std::vector<SizeResult> validate(const ValidateCommand& command, const Compariso
   if (command.input_paths.empty()) {
     sizes = choose_sizes(command, weights);
   } else {
-    sizes.push_back({given.emplace(command.input_paths[0], command.input_paths[1]).shape()});
+    sizes.push_back(
+        {given.emplace(command.input_paths[0], command.input_paths[1], command.integers).shape()});
   }
 
   // A size that cannot run is refused before any other has taken time.

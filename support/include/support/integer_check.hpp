@@ -68,4 +68,12 @@ inline Index count_inexact_rows(InputView a, InputView b, MatrixView<const float
   return inexact;
 }
 
+// The largest magnitude, up to 7, of integers that every format multiplies exactly at this K.
+inline int small_integer_limit(Index k) {
+  int limit = 7;
+  // Past K = 2^24 not even 1 is sure to be safe, but sums of random signs stay far below the worst case.
+  while (limit > 1 && k * limit * limit > static_cast<Index>(max_exact_integer)) --limit;
+  return limit;
+}
+
 }  // namespace xdna_gemm

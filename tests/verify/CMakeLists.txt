@@ -1,0 +1,1 @@
+xdna_gemm_add_tests(verify)
