@@ -60,10 +60,12 @@ endif
 ifeq ($(PRESET),neon)
 TOOLCHAIN += .conda-neon-ready
 endif
+HELPER_PACKAGES := $(if $(CONDA),.conda-ready,.conda-venv-ready)
+HELPER_FLAGS := -DXDNA_GEMM_HELPER_PYTHON="$(CONDA_DIR)/bin/python3"
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 # Name your own client, interpreter or copy of a model, and make installs none.
-HF ?= .conda-hub/bin/hf
+HF ?= .conda/bin/hf
 PEERS_PYTHON ?= .conda-peers/bin/python
 XDNA_GEMM_GPT2 ?= models/openai-community/gpt2
 XDNA_GEMM_SMOLLM ?= models/HuggingFaceTB/SmolLM2-135M-Instruct
@@ -92,7 +94,7 @@ CHOOSE_OUT = latest=finetuned next=finetuned number=1; \
   while [ -n "$$(ls -A $$next 2>/dev/null)" ]; do latest=$$next next=finetuned-$$((number += 1)); done; \
   : "$${OUT:=$$$(if $(filter --resume --overwrite,$(FINETUNE_FLAGS)),latest,next)}"
 
-finetune: build models/$(MODEL)/.fetched
+finetune: build $(HELPER_PACKAGES) models/$(MODEL)/.fetched
 	$(CHOOSE_OUT); \
 	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --out "$$OUT" --prompt "$$PROMPT" \
 	  --data "$${DATA:-examples/$(if $(IS_GPT2),gpt2/lighthouse.txt,chat/keeper.jsonl)}" \
@@ -110,7 +112,7 @@ bundle: $(COMPILER)
 	@$(RUN_WITH_COMPILER) -m xdna_gemm_iron $(BUNDLE_FLAGS) \
 	  $${BUNDLE:+"--out=$$BUNDLE"} $${CHECKOUT:+"--checkout=$$CHECKOUT"} $${KERNEL:+"--kernel=$$KERNEL"} -- "$$MANIFEST"
 
-test: build
+test: build $(HELPER_PACKAGES)
 	env cmake --build $(BUILD_DIR) --target tests
 	env ctest --preset $(PRESET) --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
@@ -131,7 +133,7 @@ test-neon:
 	env ctest --preset neon-without-bf16 --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 # Threads that spin take many times as long if the sanitizers are running beside them.
-test-peers: python-module
+test-peers: python-module $(HELPER_PACKAGES)
 	env cmake --build $(BUILD_DIR) --target model-pass
 	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" XDNA_GEMM_BUILD_DIR=$(BUILD_DIR) XDNA_GEMM_GPT2="$(XDNA_GEMM_GPT2)" \
 	  XDNA_GEMM_SMOLLM="$(XDNA_GEMM_SMOLLM)" OMP_WAIT_POLICY=passive \
@@ -158,7 +160,7 @@ build: $(BUILD_DIR)/.configured
 configure: $(BUILD_DIR)/.configured
 
 # An install has a build of its own, by the caller's compiler: what conda's compiles needs the C++ runtime in .conda/,
-# and a process can hold only one. It borrows just CMake and Ninja from there.
+# and a process can hold only one. It borrows just CMake, Ninja and Jinja2 from there.
 INSTALL_CMAKE = $(if $(CONDA),"$(CONDA_DIR)/bin/cmake",cmake)
 INSTALL_FLAGS = $(if $(CONDA),-DCMAKE_MAKE_PROGRAM="$(CONDA_DIR)/bin/ninja" \
   -DCMAKE_IGNORE_PREFIX_PATH="$(realpath $(CONDA_DIR))",-DXDNA_GEMM_CONDA=OFF)
@@ -169,7 +171,7 @@ install: export CXX := $(CALLERS_CXX)
 install: export CMAKE_PREFIX_PATH := $(CALLERS_PREFIX_PATH)
 install: $(if $(CONDA),.conda-ready)
 	@command -v $(CXX) >/dev/null || { echo "make install needs $(CXX): install GCC 12 or later, or set CXX" >&2; exit 2; }
-	$(INSTALL_CMAKE) -B build-install -DXDNA_GEMM_BUILD_TESTS=OFF $(INSTALL_FLAGS) $(CMAKE_FLAGS)
+	$(INSTALL_CMAKE) -B build-install -DXDNA_GEMM_BUILD_TESTS=OFF $(INSTALL_FLAGS) $(HELPER_FLAGS) $(CMAKE_FLAGS)
 	$(INSTALL_CMAKE) --build build-install
 	$(INSTALL_CMAKE) --install build-install $${PREFIX:+--prefix "$$PREFIX"}
 
@@ -194,7 +196,7 @@ clean:
 	rm -rf build build-*
 
 $(BUILD_DIR)/.configured: CMakePresets.json $(TOOLCHAIN)
-	env cmake --preset $(PRESET) --fresh $(if $(CONDA),,-DXDNA_GEMM_CONDA=OFF) $(CMAKE_FLAGS)
+	env cmake --preset $(PRESET) --fresh $(if $(CONDA),,-DXDNA_GEMM_CONDA=OFF) $(HELPER_FLAGS) $(CMAKE_FLAGS)
 	touch $@
 
 .xrt/root: .ci/unpack-xrt .ci/download-debian
@@ -224,22 +226,19 @@ endef
 	tests/neon/unpack-libraries .conda-neon/debian
 	touch $@
 
+.conda-compiler-ready: export PATH := $(CALLERS_PATH)
 .conda-compiler-ready: python/xdna_gemm_iron/requirements/builtin.txt
 	rm -f $@
 	"$(VENV_PYTHON)" -m venv --clear .conda-compiler
 	@$(INSTALL_COMPILERS)
 	touch $@
 
-.conda-hub-ready:
-	rm -rf .conda-hub
-ifneq ($(CONDA),)
-	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.conda-hub" --override-channels -c conda-forge 'huggingface_hub>=1'
-else
-	python3 -m venv .conda-hub
-	.conda-hub/bin/pip install --quiet 'huggingface_hub>=1'
-endif
+# Without conda, .conda/ is a virtual environment with the Python packages alone, made when they are first needed.
+.conda-venv-ready: environment.yml
+	"$(VENV_PYTHON)" -m venv .conda
+	.conda/bin/pip install --quiet 'jinja2>=3.1.6' pyarrow 'huggingface_hub>=1'
 	touch $@
 
-models/%/.fetched: | $(if $(filter .conda-hub/%,$(HF)),.conda-hub-ready)
+models/%/.fetched: | $(if $(filter .conda/%,$(HF)),$(HELPER_PACKAGES))
 	"$(HF)" download $* --local-dir $(@D) $(MODEL_FILES:%=--include '%')
 	touch $@

@@ -16,6 +16,12 @@ dependencies:
   - xxhash >=0.8
   - pcre2 >=10.40
   - libutf8proc >=2.8
+  # For xdna-finetune's helper, and for fetching models.
+  - python >=3.10
+  - jinja2 >=3.1.6
+  - pyarrow-core
+  - libparquet
+  - huggingface_hub >=1
   # For bench/ alone.
   - benchmark >=1.7
   - onednn >=3.3 *omp*

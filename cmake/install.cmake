@@ -20,6 +20,13 @@ xdna_gemm_install(xdna_gemm ${CMAKE_INSTALL_FULL_LIBDIR}
 if(XDNA_GEMM_BUILD_TOOLS)
   xdna_gemm_install(xdna-gemm ${CMAKE_INSTALL_FULL_BINDIR})
   xdna_gemm_install(xdna-finetune ${CMAKE_INSTALL_FULL_BINDIR})
+  # The helper runs on the system's Python. Jinja2 is plain Python, so it comes along if the build's has it.
+  execute_process(COMMAND ${XDNA_GEMM_HELPER_PYTHON} -c
+    "import jinja2, markupsafe; print(*jinja2.__path__, *markupsafe.__path__, sep=';', end='')"
+    OUTPUT_VARIABLE helper_packages ERROR_QUIET)
+  cmake_path(SET helper_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../share/xdna_gemm/helper)
+  install(DIRECTORY python/helper/ ${helper_packages} DESTINATION ${helper_folder}
+    FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 endif()
 install(DIRECTORY include/xdna_gemm TYPE INCLUDE)
 install(DIRECTORY manifests/ DESTINATION ${CMAKE_INSTALL_DATADIR}/xdna_gemm FILES_MATCHING PATTERN *.json)

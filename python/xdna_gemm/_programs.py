@@ -17,4 +17,5 @@ def gemm() -> NoReturn:
 
 
 def finetune() -> NoReturn:
+    os.environ.setdefault("XDNA_FINETUNE_PYTHON", sys.executable)  # for its helper
     _become("xdna-finetune")

@@ -96,7 +96,7 @@ struct ChatWorkshop : Workshop {
     folder.file("model/config.json",
                 fmt::format(R"({{"model_type": "llama", "num_hidden_layers": 2, "num_attention_heads": 4,
                                  "num_key_value_heads": 2, "hidden_size": 24, "intermediate_size": 40,
-                                 "max_position_embeddings": 64, "vocab_size": 280, {}}})",
+                                 "max_position_embeddings": 64, "vocab_size": 280, "eos_token_id": 273, {}}})",
                             overrides));
   }
 };

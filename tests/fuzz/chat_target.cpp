@@ -1,4 +1,4 @@
-// The input is a chat template, and then a letter for the kind of data (c: CSV, j: JSON) and the file.
+// The input is a letter for the kind of data (c: CSV, j: JSON), and then the file.
 #include <algorithm>
 
 #include "tests/fuzz/input_files.hpp"
@@ -19,26 +19,24 @@ const finetune::Tokenizer& chat_tokenizer() {
 }
 
 std::vector<std::string> chat_seeds() {
-  const std::string chatml(test::chatml_template);
-  return {join_parts(
-              {chatml,
-               R"(j[{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]},
-                                   {"conversations": [{"from": "gpt", "value": "\u00e9"}], "system": "c"}])"}),
-          join_parts({chatml, R"(j{"prompt": [], "completion": [{"role": "assistant", "content": ""}]})"}),
-          join_parts({"", "cinstruction,input,output\r\nthe,,\"a\nb\"\r\n"}),
-          join_parts({"{{ x }}", R"(j{"input_ids": [1, 2, 3], "labels": [-100, -100, 3]})"})};
+  return {
+      R"(j[{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b", "weight": 1}]},
+               {"conversations": [{"from": "gpt", "value": "\u00e9"}], "system": "c", "tools": "[]"}])",
+      R"(j{"prompt": [], "completion": [{"role": "assistant", "content": [{"type": "text", "text": "a"}]}]})",
+      R"(j{"question": "a", "chosen": "b", "history": [["c", "d"]], "label": true})",
+      "cinstruction,input,output\r\nthe,,\"a\nb\"\r\n",
+      R"(j{"input_ids": [1, 2, 3], "labels": [-100, -100, 3], "attention_mask": [0, 1, 1]})"};
 }
 
 bool run_chat(std::string_view input) {
-  const auto parts = split_parts(input, 2);
-  if (parts[1].empty()) return false;
+  if (input.empty()) return false;
   const finetune::Tokenizer& tokenizer = chat_tokenizer();
-  write_or_remove("chat/chat_template.jinja", parts[0]);
+  static const finetune::ChatTemplate chat(scratch() / "chat", tokenizer);  // so that the helper starts once
   finetune::Dataset data;
   const auto read = [&] {
-    data = read_dataset(
-        scratch().file("in.chat", parts[1].substr(1)), tokenizer, {scratch() / "chat", tokenizer},
-        {.kind = parts[1][0] == 'c' ? finetune::DataKind::table : finetune::DataKind::json_lines});
+    data =
+        read_dataset(scratch().file("in.chat", input.substr(1)), tokenizer, chat,
+                     {.kind = input[0] == 'c' ? finetune::DataKind::table : finetune::DataKind::json_lines});
   };
   if (refusal(read)) return false;
   require(std::ranges::min(data.tokens) >= 0 && std::ranges::max(data.tokens) < tokenizer.size(),

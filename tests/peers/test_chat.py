@@ -1,8 +1,7 @@
 """Chat data's tokens and masks against Transformers, which renders the real templates."""
 
 import json
-import subprocess
-import sys
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ import trl
 from small_models import random_model
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
-from xdna_gemm.chat import Encoder
 
 TEMPLATES = Path(trl.__file__).parent / "chat_templates"
 MARKS = [
@@ -103,14 +101,14 @@ def check_conversations(show, model, tokenizer, data):
         ours = show(model, data, number)
         assert (
             ours["input_ids"]
-            == tokenizer.apply_chat_template(messages, date_string="26 Jul 2024")["input_ids"]
+            == tokenizer.apply_chat_template(messages, strftime_now=datetime(2024, 7, 26).strftime)[
+                "input_ids"
+            ]
         )
         answers = [turn["content"] + tokenizer.eos_token for turn in messages if turn["role"] == "assistant"]
         assert [
             text.removeprefix("<think>\n\n</think>\n\n") for text in scored_texts(ours, tokenizer)
         ] == answers
-        by_python = Encoder(tokenizer).encode({"messages": messages})
-        assert scored_texts(by_python, tokenizer) == scored_texts(ours, tokenizer)
         assert (
             ours["input_ids"].count(tokenizer.convert_tokens_to_ids(MARKS[2])) <= 1
             or MARKS[2] not in tokenizer.vocab
@@ -126,7 +124,7 @@ def test_smollm(show, smollm_folder, tmp_path):
 @pytest.mark.parametrize(
     "template", ["llama3", "llama3_1", "llama3_2", "qwen2_5", "qwen3", "qwen3_instruct_2507"]
 )
-def test_built_in_templates(show, model_with, tmp_path, template):
+def test_real_templates(show, model_with, tmp_path, template):
     check_conversations(show, tmp_path, model_with(template), tmp_path / "a.jsonl")
 
 
@@ -137,35 +135,58 @@ def test_a_document_has_one_begin_token(finetune, model_with, tmp_path):
     assert json.loads(shown)["tokens"] == tokenizer.encode(text)
 
 
-def test_the_python_route_takes_what_only_jinja_can_render(finetune, show, model_with, tmp_path):
-    tokenizer = model_with("qwen3")
-    call = {
-        "role": "assistant",
-        "content": "",
-        "tool_calls": [{"function": {"name": "tide", "arguments": {}}}],
-    }
-    thought = {"role": "assistant", "content": "<think>\nHm.\n</think>\n\nHigh."}
-    messages = [TURNS[0], thought, TURNS[2], call, {"role": "tool", "content": "3 m"}, thought]
-    data = write_lines(tmp_path / "a.jsonl", [{"messages": messages}])
+@pytest.mark.parametrize("template", ["qwen2_5", "qwen3", "llama3_1"])
+def test_tool_calls(show, model_with, tmp_path, template):
+    tokenizer = model_with(template)
+    tools = [{"type": "function", "function": {"name": "tide", "description": "Its <height>"}}]
+
+    def messages(arguments):
+        call = {"type": "function", "function": {"name": "tide", "arguments": arguments}}
+        return [
+            TURNS[0],
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "content": "3 m"},
+            TURNS[1],
+        ]
+
+    arguments = {"port": "\u00d6ban", "day": 2}
+    data = write_lines(tmp_path / "a.jsonl", [{"messages": messages(json.dumps(arguments)), "tools": tools}])
+    example = show(tmp_path, data, 1)
     assert (
-        "python -m xdna_gemm.chat"
-        in finetune("show", "--model", tmp_path, "--data", data, check=False).stderr
+        example["input_ids"] == tokenizer.apply_chat_template(messages(arguments), tools=tools)["input_ids"]
     )
-
-    subprocess.run(
-        [sys.executable, "-m", "xdna_gemm.chat", tmp_path, data, "-o", tmp_path / "b.jsonl"], check=True
-    )
-    example = show(tmp_path, tmp_path / "b.jsonl", 1)
-    assert example["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
-    assert scored_texts(example, tokenizer) == [
-        "High.<|im_end|>",  # the template drops an earlier answer's thoughts
-        '<tool_call>\n{"name": "tide", "arguments": {}}\n</tool_call><|im_end|>',
-        thought["content"] + "<|im_end|>",
-    ]
+    call, answer = scored_texts(example, tokenizer)
+    assert call.removeprefix("<tool_call>\n").startswith('{"name": "tide"')
+    assert json.dumps(arguments, ensure_ascii=False) in call and "3 m" not in call
+    assert answer.removeprefix("<think>\n\n</think>\n\n") == ANSWERS[0] + tokenizer.eos_token
 
 
-def test_a_mask_that_cannot_be_found_is_an_error(model_with):
+def test_reasoning_and_its_absence(show, model_with, tmp_path):
     tokenizer = model_with("qwen3")
-    tokenizer.chat_template = "{{ messages | map(attribute='content') | join(' ') }}<|im_end|>"
-    with pytest.raises(ValueError, match="where message 2 lies"):
-        Encoder(tokenizer).encode({"messages": TURNS})
+    thought = {"role": "assistant", "content": "<think>\nHm.\n</think>\n\nHigh."}
+    messages = [TURNS[0], thought, TURNS[2], thought]
+    without = {"messages": TURNS[:2], "chat_template_kwargs": {"enable_thinking": False}}
+    data = write_lines(tmp_path / "a.jsonl", [{"messages": messages}, without])
+    example = show(tmp_path, data, 1)
+    assert example["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
+    assert scored_texts(example, tokenizer) == ["High.<|im_end|>", thought["content"] + "<|im_end|>"]
+    assert scored_texts(show(tmp_path, data, 2), tokenizer) == [ANSWERS[0] + "<|im_end|>"]
+
+
+def test_parquet_gives_the_examples_of_json(finetune, show, smollm_folder, tmp_path):
+    import pyarrow.parquet  # after PyTorch, which needs a newer C++ runtime than this would load
+
+    records = [{"messages": TURNS[:2]}, {"messages": [TURNS[0], TURNS[1] | {"weight": 0}, *TURNS[2:]]}]
+    lines, table = write_lines(tmp_path / "a.jsonl", records), tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), table)
+    assert show(smollm_folder, table, 2) == show(smollm_folder, lines, 2)
+    table.write_bytes(table.read_bytes()[:-9])
+    assert "is damaged" in finetune("show", "--model", smollm_folder, "--data", table, check=False).stderr
+
+
+def test_a_template_that_loops_is_stopped(finetune, model_with, tmp_path):
+    model_with("qwen3")
+    (tmp_path / "chat_template.jinja").write_text("{% for _ in range(99999) %}" * 3 + "{% endfor %}" * 3)
+    data = write_lines(tmp_path / "a.jsonl", [{"messages": TURNS}])
+    refusal = finetune("show", "--model", tmp_path, "--data", data, check=False)
+    assert refusal.returncode == 2 and "line 1: the chat template was stopped" in refusal.stderr

@@ -98,7 +98,7 @@ def test_smollm_has_the_first_ten_losses_of_peft(run, smollm_folder, examples, t
 @pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3"])
 @torch.no_grad()
 def test_peft_gets_our_loss_from_our_adapter(run, save_small, few_chats, examples, tmp_path, kind):
-    base = save_small(kind)
+    base = save_small(kind, eos_token_id=2)  # <|im_end|>
     before = mean_loss(base, examples[:6])
     run(
         "train",
@@ -116,6 +116,45 @@ def test_peft_gets_our_loss_from_our_adapter(run, save_small, few_chats, example
     assert ours < before - 100 * LOSS_TOLERANCE
     assert not any(
         "lm_head" in name or "embed" in name for name in load_file(tmp_path / "out/adapter_model.safetensors")
+    )
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3"])
+def test_a_base_model_trains_its_end_token_as_peft_does(run, save_small, few_chats, examples, tmp_path, kind):
+    base = save_small(kind)
+    train = [
+        tmp_path / "model",
+        *few_chats,
+        "--no-shuffle",
+        "--validation-tokens=0",
+        "--batch=6",
+        "--warmup=0",
+        "--clip=inf",
+    ]
+    run("train", *train, "--lora-rank=4", "--steps=1", "--lr=0", "--out", tmp_path / "start")
+    ours = run(
+        "train", *train, "--adapter", tmp_path / "start", "--steps=4", "--lr=0.01", "--out", tmp_path / "out"
+    )
+    assert mean_loss(base, examples[:6]).item() == pytest.approx(
+        run("eval", tmp_path / "model", *few_chats, "--adapter", tmp_path / "start")["loss"],
+        abs=LOSS_TOLERANCE,
+    )
+
+    model = PeftModel.from_pretrained(base, tmp_path / "start", is_trainable=True).eval()
+    trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
+    assert any("trainable_tokens" in name for name in trained)
+    optimiser = torch.optim.AdamW(trained.values(), lr=0.01)
+    for _ in range(4):
+        optimiser.zero_grad()
+        (loss := mean_loss(model, examples[:6])).backward()
+        optimiser.step()
+    assert ours["loss"] == pytest.approx(loss.item(), abs=LOSS_TOLERANCE)
+
+    run("merge", tmp_path / "model", "--adapter", tmp_path / "out", "--out", tmp_path / "merged")
+    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
+    assert merged.generation_config.eos_token_id == [2, 0]
+    assert mean_loss(merged, examples[:6]).item() == pytest.approx(
+        mean_loss(model, examples[:6]).item(), abs=LOSS_TOLERANCE
     )
 
 

@@ -44,3 +44,11 @@ xdna_gemm_configure(xdna-finetune)
 target_link_libraries(xdna-finetune PRIVATE finetune xdna_gemm_tools_common xdna_gemm CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The commands only parse, call and print, and optimising CLI11 is slow.
 target_compile_options(xdna-finetune PRIVATE -O0)
+
+# The program looks for its Python helper in ../share/xdna_gemm. A build tree links to the source and to a Python.
+find_program(XDNA_GEMM_HELPER_PYTHON python3 DOC "A Python with Jinja2 and PyArrow, for xdna-finetune")
+foreach(folder IN ITEMS ${PROJECT_BINARY_DIR}/share/xdna_gemm ${PROJECT_BINARY_DIR}/tests/share/xdna_gemm)
+  file(MAKE_DIRECTORY ${folder})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/helper ${folder}/helper SYMBOLIC)
+  file(CREATE_LINK ${XDNA_GEMM_HELPER_PYTHON} ${folder}/python3 SYMBOLIC)
+endforeach()

@@ -61,6 +61,7 @@ struct GenerateCommand {
 
 struct ShowCommand {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
   DataFlags data;
   Index number = 1;
   bool json = false;

@@ -43,6 +43,8 @@ void fit_examples(Dataset& data, Index context, LongExamples policy, const std::
          source, context);
   }
   const Index dropped = before - std::ssize(data.examples);
+  if (dropped > 0) data.notes["examples left out, since they are too long"] = dropped;
+  if (long_count > dropped) data.notes["examples cut short"] = long_count - dropped;
   note(fmt::format("Of the {} examples in {}, {} were cut to {} tokens and {} dropped", before, source,
                    long_count - dropped, context, dropped));
 }
@@ -57,6 +59,7 @@ Dataset DataFlags::read_for(const ModelText& model, const std::filesystem::path&
   if (context) check_batch(1, *context, model.config);
   Dataset data = read_with_progress(file, model.tokenizer, model.chat, options);
   check_vocabulary(data.tokens, model.config, file.string());
+  for (const auto& [what, count] : data.notes) note(fmt::format("In {}, {}: {}", file.string(), what, count));
   fit_examples(data, context.value_or(model.config.positions), long_examples, file.string());
   return data;
 }

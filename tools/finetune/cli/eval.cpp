@@ -12,7 +12,7 @@
 namespace finetune::cli {
 
 ExitStatus execute(const EvalCommand& command) {
-  const ModelText text{command.model};
+  const ModelText text{command.model, command.adapter};
   const Backends backends = command.backend.with_default_share().open(text.config);
   const Dataset data = command.data.read_for(text, command.data.path);
   const Index context = command.data.context_of(data);
@@ -42,7 +42,7 @@ ExitStatus execute(const EvalCommand& command) {
       return true;
     });
   }();
-  print_evaluation(loss, targets, backends.main, command.json);
+  print_evaluation(loss, targets, data.notes, backends.main, command.json);
   return std::isfinite(loss) ? ExitStatus::done : ExitStatus::not_finite;
 }
 

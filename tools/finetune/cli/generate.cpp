@@ -14,20 +14,22 @@ ExitStatus execute(const GenerateCommand& command) {
   }
   if (const double top_p = command.sampling.top_p; !(top_p > 0 && top_p <= 1))
     fail(ErrorCode::invalid_argument, "--top-p is {}, but must be above 0 and at most 1", top_p);
-  const ModelText text{command.model};
+  const ModelText text{command.model, command.adapter};
   const Backends backends = command.backend.with_default_share().open(text.config);
-  std::vector<Message> messages{{Speaker::user, command.prompt}};
-  if (command.system) messages.insert(messages.begin(), {Speaker::system, *command.system});
+  std::vector<Message> messages{{"user", command.prompt}};
+  if (command.system) messages.insert(messages.begin(), {"system", *command.system});
   const std::vector<Token> prompt =
       command.chat ? text.chat.encode_prompt(messages) : encode_prompt(command.prompt, text.tokenizer);
   check_prompt(prompt, text.config);
+  std::vector<Token> end_tokens = text.end_tokens();
+  if (command.chat) end_tokens.push_back(text.chat.end_of_turn());
   const FrozenModel frozen(text, command.adapter, backends);
   Decoder decoder(frozen.weights, backends, frozen.adapter_or_null());
 
   std::vector<Token> tokens;
   DecodeStream stream(text.tokenizer);
   if (!command.json && !command.chat) print(command.prompt);
-  generate(decoder, text.tokenizer, prompt, text.end_tokens(), command.sampling,
+  generate(decoder, text.tokenizer, prompt, end_tokens, command.sampling,
            [&](Token token) { command.json ? tokens.push_back(token) : print(stream.next(token)); });
   if (command.json) {
     print_generation_json(command.prompt, text.tokenizer.decode(tokens), tokens);

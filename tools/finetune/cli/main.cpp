@@ -60,15 +60,22 @@ struct Group {
 
 void declare(const Group& files, DataFlags& data) {
   files.required("--data", data.path, "FILE",
-                 "Text or chats: UTF-8, JSON Lines, JSON, CSV or llm.c tokens; or a pipe");
+                 "Text or chats: UTF-8, JSON Lines, JSON, CSV, Parquet or llm.c tokens; or a pipe");
   files.choice("--data-format", data.options.kind,
                {{"text", DataKind::text},
                 {"jsonl", DataKind::json_lines},
                 {"csv", DataKind::table},
+                {"parquet", DataKind::parquet},
                 {"tokens", DataKind::tokens}},
                "By default the file's extension decides");
-  files.value("--text-column", data.options.text_column, "NAME",
-              "The column or field that holds the documents; by default text");
+  CLI::Option* const text = files.value("--text-column", data.options.text_column, "NAME",
+                                        "The column or field that holds the documents; by default text");
+  CLI::Option* const prompt = files.value("--prompt-column", data.options.prompt_column, "NAME",
+                                          "The column or field that holds the questions");
+  CLI::Option* const answer =
+      files.value("--answer-column", data.options.answer_column, "NAME", "The one that holds their answers");
+  prompt->needs(answer)->excludes(text);
+  answer->needs(prompt);
   files.flag("--split-blank-lines", data.options.split_blank_lines,
              "End a document at each blank line of a text");
 }
@@ -186,6 +193,7 @@ void declare(CLI::App& app, GenerateCommand& command) {
 }
 
 void declare(CLI::App& app, ShowCommand& command) {
+  Group{app, "Files"}.value("--adapter", command.adapter, "DIR", "A LoRA adapter, for its chat template");
   declare({app, "Files"}, command.data);
   const Group group{app, "Example"};
   group.count("--example", command.number, 1, "Which one, counting from 1");

@@ -9,12 +9,26 @@
 #include "train/output_folder.hpp"
 
 namespace finetune::cli {
+namespace {
+
+// PEFT saves a template with an adapter, but no end token. Without a template no tokenizer is needed.
+ChatChanges chat_changes(const MergeCommand& command) {
+  const std::vector<Token> named = read_end_tokens(command.adapter);
+  ChatChanges changes{.end_tokens = {named.begin(), named.end()}};
+  if (!has_chat_template(command.adapter)) return changes;
+  const ChatTemplate chat = chat_template_of(command.model, command.adapter, Tokenizer(command.model));
+  if (chat.folder() == command.adapter) changes.template_folder = command.adapter;
+  if (chat.folder() == command.adapter || named.empty()) changes.end_tokens.insert(chat.end_of_turn());
+  return changes;
+}
+
+}  // namespace
 
 ExitStatus execute(const MergeCommand& command) {
   const Config config = read_config(command.model);
   const Parameters adapter = load_adapter(command.adapter, config);
   const OutputFolder out(command.out, command.model, config, adapter_files(command.adapter), note,
-                         command.type);
+                         chat_changes(command), command.type);
   if (!command.overwrite) {
     out.check_no_foreign_files();
     out.check_no_result();

@@ -9,10 +9,19 @@
 
 namespace finetune::cli {
 
+ChatTemplate chat_template_of(const std::filesystem::path& model,
+                              const std::optional<std::filesystem::path>& adapter,
+                              const Tokenizer& tokenizer) {
+  ChatTemplate models(model, tokenizer);
+  if (!adapter) return models;
+  const ChatTemplate own(*adapter, tokenizer);
+  return own.exists() && own != models ? own : models;
+}
+
 std::vector<Token> ModelText::end_tokens() const {
-  std::vector<Token> tokens = config.is_gpt2() ? std::vector<Token>() : read_end_tokens(folder);
+  std::vector<Token> tokens = read_end_tokens(folder);
+  if (adapter) std::ranges::copy(read_end_tokens(*adapter), std::back_inserter(tokens));
   tokens.push_back(tokenizer.end_of_text());
-  if (chat.is_known()) tokens.push_back(chat.end_of_turn());
   return tokens;
 }
 

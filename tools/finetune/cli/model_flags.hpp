@@ -14,15 +14,21 @@
 
 namespace finetune::cli {
 
+// The adapter's own, if it has one that differs from the model's.
+ChatTemplate chat_template_of(const std::filesystem::path& model,
+                              const std::optional<std::filesystem::path>& adapter,
+                              const Tokenizer& tokenizer);
+
 // All of a model but its weights.
 struct ModelText {
-  // Those at which generation stops.
+  // Those at which generation stops, beside a chat's own.
   std::vector<Token> end_tokens() const;
 
   std::filesystem::path folder;
+  std::optional<std::filesystem::path> adapter = std::nullopt;
   Config config = read_config(folder);
   Tokenizer tokenizer{folder};
-  ChatTemplate chat{folder, tokenizer};
+  ChatTemplate chat = chat_template_of(folder, adapter, tokenizer);
 };
 
 struct BackendFlags {

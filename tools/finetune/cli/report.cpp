@@ -62,6 +62,7 @@ void print_training_json(const TrainReport& report, const xdna_gemm::Context& co
                            {"sample", as_json(report.sample)},
                            {"tokens_per_second", report.tokens_per_second},
                            {"seconds", seconds},
+                           {"data_notes", report.data_notes},
                            {"out", report.out.string()}},
                           context));
 }
@@ -99,9 +100,12 @@ void print_training(const TrainReport& report, const xdna_gemm::Context& context
   print(fmt::format("Saved {} in {:.1f} s\n", report.out.string(), report.saving_seconds));
 }
 
-void print_evaluation(double loss, Index tokens, const xdna_gemm::Context& context, bool json) {
+void print_evaluation(double loss, Index tokens, const DataNotes& notes, const xdna_gemm::Context& context,
+                      bool json) {
   if (json) {
-    print_json(with_backend({{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}}, context));
+    print_json(with_backend(
+        {{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}, {"data_notes", notes}},
+        context));
   } else {
     print(fmt::format("Loss {:.4f} and perplexity {:.2f} over {} tokens, in {}\n", loss, std::exp(loss),
                       tokens, describe(context)));
@@ -113,7 +117,8 @@ void print_generation_json(const std::string& prompt, const std::string& text,
   print_json({{"prompt", prompt}, {"text", text}, {"tokens", std::vector(tokens.begin(), tokens.end())}});
 }
 
-void print_example(const Example& example, Index number, Index count, const Tokenizer& tokenizer, bool json) {
+void print_example(const Example& example, Index number, Index count, const DataNotes& notes,
+                   const Tokenizer& tokenizer, bool json) {
   DecodeStream stream(tokenizer);
   std::string marked;
   for (std::size_t i = 0; i < example.tokens.size(); ++i) {
@@ -127,7 +132,8 @@ void print_example(const Example& example, Index number, Index count, const Toke
                 {"examples", count},
                 {"text", marked},
                 {"tokens", example.tokens},
-                {"scored", example.scored}});
+                {"scored", example.scored},
+                {"data_notes", notes}});
   } else {
     print(fmt::format("Example {} of {} has {} tokens, and the {} between ⟦ and ⟧ are scored:\n\n{}\n",
                       number, count, example.tokens.size(), std::ranges::count(example.scored, true),

@@ -32,12 +32,15 @@ struct TrainReport {
   BeforeAndAfter<std::string> sample;
   double memory_bytes = 0;  // estimated
   std::filesystem::path out;
+  DataNotes data_notes;
 };
 
 void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json);
-void print_evaluation(double loss, Index tokens, const xdna_gemm::Context& context, bool json);
+void print_evaluation(double loss, Index tokens, const DataNotes& notes, const xdna_gemm::Context& context,
+                      bool json);
 void print_generation_json(const std::string& prompt, const std::string& text, std::span<const Token> tokens);
-void print_example(const Example& example, Index number, Index count, const Tokenizer& tokenizer, bool json);
+void print_example(const Example& example, Index number, Index count, const DataNotes& notes,
+                   const Tokenizer& tokenizer, bool json);
 void print_merge(const std::filesystem::path& out, xdna_gemm::ElementType type, double bf16_error, bool json);
 void print_tokenization(Index tokens, const std::filesystem::path& output, bool json);
 

@@ -17,7 +17,7 @@ Samples::Samples(const TrainCommand& command, const TrainPlan& plan) : command_(
     prompt_.assign(tokens.begin(), tokens.begin() + answer);
     unshown_question_ = model.tokenizer.decode(prompt_);
   } else {
-    const std::vector<Message> question{{Speaker::user, command.prompt}};
+    const std::vector<Message> question{{"user", command.prompt}};
     prompt_ = model.chat.exists() ? model.chat.encode_prompt(question)
                                   : encode_prompt(command.prompt, model.tokenizer);
     unshown_question_ = command.prompt;
@@ -33,7 +33,9 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   if (answers) sampling.temperature = 0;  // so that only the training makes them differ
   Decoder decoder(weights, plan_.backends, adapter);
   std::vector<Token> tokens;
-  generate(decoder, plan_.model.tokenizer, prompt_, plan_.model.end_tokens(), sampling,
+  std::vector<Token> end_tokens = plan_.model.end_tokens();
+  end_tokens.insert(end_tokens.end(), plan_.data.end_tokens.begin(), plan_.data.end_tokens.end());
+  generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling,
            [&](Token token) { tokens.push_back(token); });
   plan_.backends.clear_caches();  // training has no use for generation's copies
   std::string text = (answers ? "" : command_.prompt) + plan_.model.tokenizer.decode(tokens);

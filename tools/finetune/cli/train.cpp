@@ -6,6 +6,7 @@
 #include "cli/stop_signals.hpp"
 #include "cli/train_plan.hpp"
 #include "common/outputs.hpp"
+#include "model/token_rows.hpp"
 #include "train/adapter.hpp"
 #include "train/checkpoint.hpp"
 #include "train/loss_curve.hpp"
@@ -83,9 +84,10 @@ class Run {
       identity_ = plan_.identify(weights, nullptr);
       return weights;
     }
-    Parameters adapter = command_.adapter ? load_adapter(*command_.adapter, plan_.model.config)
-                                          : new_adapter(plan_.trained, settings_.seed);
     if (!frozen_) frozen_ = load_frozen_weights(command_.model, plan_.backends);
+    Parameters adapter = new_adapter(plan_.trained, settings_.seed);
+    start_token_rows(*frozen_, plan_.known_end_tokens().front(), adapter);
+    if (command_.adapter) copy_adapter(load_adapter(*command_.adapter, plan_.model.config), adapter);
     identity_ = plan_.identify(*frozen_, &adapter);
     return adapter;
   }
@@ -245,7 +247,8 @@ class Run {
   const Settings& settings_ = plan_.settings;
   const xdna_gemm::Context& context_ = plan_.backends.main;
   Samples samples_{command_, plan_};
-  const OutputFolder out_{command_.out, command_.model, plan_.trained, plan_.inputs(), note};
+  const OutputFolder out_{command_.out,   command_.model, plan_.trained,
+                          plan_.inputs(), note,           plan_.chat_changes()};
   const bool keeps_old_model_ =
       !command_.overwrite && out_.holds_finished_model();  // until this run finishes
 
@@ -254,7 +257,8 @@ class Run {
   std::optional<StepLog> log_;
   std::optional<Index> saved_steps_;
   Stopwatch since_saved_;
-  TrainReport report_{.memory_bytes = plan_.memory_bytes, .out = command_.out};
+  TrainReport report_{
+      .memory_bytes = plan_.memory_bytes, .out = command_.out, .data_notes = plan_.data.notes};
 };
 
 }  // namespace

@@ -51,6 +51,30 @@ Settings TrainPlan::checked_settings() const {
   return checked;
 }
 
+std::vector<Token> TrainPlan::known_end_tokens() const {
+  const std::vector<Token> named = read_end_tokens(model.folder);
+  return named.empty() ? std::vector{model.tokenizer.end_of_text()} : named;
+}
+
+// A model that does not stop at a token has never learned to give it, so an adapter takes over its row.
+std::vector<Token> TrainPlan::adapt_end_tokens() {
+  if (!trained.lora || (stored && !stored->trains_tokens)) return {};
+  const std::vector<Token> known = known_end_tokens();
+  std::vector<Token>& adapted = trained.lora->tokens;
+  for (const Token token : data.end_tokens) {
+    if (std::ranges::count(known, token) + std::ranges::count(adapted, token) == 0) adapted.push_back(token);
+  }
+  return adapted;
+}
+
+ChatChanges TrainPlan::chat_changes() const {
+  ChatChanges changes{model.chat.folder() == model.folder ? "" : model.chat.folder(), data.end_tokens};
+  if (command_.adapter) {
+    for (const Token token : read_end_tokens(*command_.adapter)) changes.end_tokens.insert(token);
+  }
+  return changes;
+}
+
 std::optional<Dataset> TrainPlan::read_validation_data() const {
   if (!command_.validation_data) return std::nullopt;
   return command_.data.read_for(model, *command_.validation_data);
@@ -128,7 +152,11 @@ std::string TrainPlan::describe() const {
       "Training {:.1f}M parameters{} on {}: {} steps of {}, which is {:.2f} epochs, in about {:.1f} GB of "
       "memory",
       Parameters::count(trained).total() / 1e6,
-      trained.lora ? fmt::format(" in adapters of rank {}", trained.lora->rank) : "",
+      trained.lora
+          ? fmt::format(
+                " in adapters of rank {}{}", trained.lora->rank,
+                adapted_tokens.empty() ? "" : " and the row of " + model.tokenizer.decode(adapted_tokens))
+          : "",
       data.has_examples() ? fmt::format("{} examples", batches.sequences_per_epoch())
                           : fmt::format("{} tokens", data.tokens.size()),
       settings.steps, data.has_examples() ? sequences_per_step : settings.tokens_per_step(),

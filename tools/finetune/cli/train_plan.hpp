@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "train/batches.hpp"
 #include "train/checkpoint.hpp"
+#include "train/output_folder.hpp"
 
 namespace finetune::cli {
 
@@ -16,12 +17,15 @@ class TrainPlan {
   std::vector<std::filesystem::path> inputs() const;
 
   RunIdentity identify(const Parameters& weights, const Parameters* adapter) const;
+  std::vector<Token> known_end_tokens() const;  // those at which the model stops already
+  ChatChanges chat_changes() const;
   std::string describe() const;
 
  private:
   std::optional<StoredOptions> read_stored_options() const;
   BackendFlags backend_flags() const;
   Layout trained_layout() const;
+  std::vector<Token> adapt_end_tokens();
   std::optional<Dataset> read_validation_data() const;
   Settings checked_settings() const;
   double checked_memory_bytes();
@@ -32,12 +36,13 @@ class TrainPlan {
 
  public:
   // In the order of their making: cheap checks come first.
-  const ModelText model{command_.model};
+  const ModelText model{command_.model, command_.adapter};
   const std::optional<StoredOptions> stored = read_stored_options();  // if the run resumes
   const Backends backends = backend_flags().open(model.config);
-  const Layout trained = trained_layout();
+  Layout trained = trained_layout();
   Settings settings = checked_settings();
   const Dataset data = command_.data.read_for(model, command_.data.path);
+  const std::vector<Token> adapted_tokens = adapt_end_tokens();  // it completes `trained`
   const std::optional<Dataset> validation_data = read_validation_data();
   Batches batches = cut_batches();  // it completes the settings
   const Sequences validation = choose_validation();

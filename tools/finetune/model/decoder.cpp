@@ -19,7 +19,7 @@ std::span<const float> Decoder::feed(std::span<const Token> tokens) {
     block_code(config).forward(pass_, pass_.weights.blocks[block], qkv, unused_);
   }
   const MatrixView<float> outputs = pass_.normalised(pass_.weights.final_norm, unused_.mlp_input);
-  pass_.linears.forward(rows_of(outputs, {outputs.rows - 1, outputs.rows}), pass_.weights.head, logits_);
+  pass_.head_forward(rows_of(outputs, {outputs.rows - 1, outputs.rows}), logits_);
   length_ = sequence.end;
   return logits_.values().first(config.vocabulary);
 }

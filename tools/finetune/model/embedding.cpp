@@ -2,6 +2,7 @@
 
 #include "model/loops.hpp"
 #include "model/rows.hpp"
+#include "model/token_rows.hpp"
 
 namespace finetune {
 
@@ -22,19 +23,27 @@ void check_token(const Config& config, Token token) {
        config.vocabulary);
 }
 
-void embed(const Parameters& weights, std::span<const Token> tokens, std::span<const Index> positions,
-           MatrixView<float> residual) {
+void embed(const Parameters& weights, const Parameters* adapter, std::span<const Token> tokens,
+           std::span<const Index> positions, MatrixView<float> residual) {
   for (Index row = 0; row < residual.rows; ++row) {
     check_token(weights.config(), tokens[row]);
     const std::span<float> sum = row_of(residual, row);
     std::ranges::fill(sum, -0.0F);  // adding to it changes no value, not even a zero's sign
-    add_row(weights.token_embedding, tokens[row], sum);
+    const std::span<const float> own = embedding_row(adapter, tokens[row]);
+    own.empty() ? add_row(weights.token_embedding, tokens[row], sum) : rows::add(own, sum);
     if (weights.config().is_gpt2()) add_row(weights.position_embedding, positions[row], sum);
   }
 }
 
 void embed_backward(std::span<const Token> tokens, std::span<const Index> positions,
                     MatrixView<const float> d_residual, Parameters& gradients, int threads) {
+  if (gradients.layout().lora) {
+    for (Index row = 0; row < d_residual.rows; ++row) {
+      if (const std::span<float> own = embedding_row(&gradients, tokens[row]); !own.empty())
+        rows::add(row_of(d_residual, row), own);
+    }
+    return;
+  }
   for_column_bands(d_residual.rows, d_residual.cols, threads, [&](Index row, auto band) {
     rows::add(band(row_of(d_residual, row)), band(row_of(gradients.token_embedding.wide, tokens[row])));
     if (gradients.config().is_gpt2())

@@ -11,8 +11,8 @@ namespace finetune {
 void check_token(const Config& config, Token token);
 
 // `residual` has a row for each token. Only GPT-2 adds its positions here.
-void embed(const Parameters& weights, std::span<const Token> tokens, std::span<const Index> positions,
-           MatrixView<float> residual);
+void embed(const Parameters& weights, const Parameters* adapter, std::span<const Token> tokens,
+           std::span<const Index> positions, MatrixView<float> residual);
 
 // Adds to `gradients`.
 void embed_backward(std::span<const Token> tokens, std::span<const Index> positions,

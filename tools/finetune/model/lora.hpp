@@ -19,6 +19,7 @@ struct Lora {
   Index rank = 8;
   double alpha = 16;
   std::vector<std::string> targets;
+  std::vector<Token> tokens = {};  // those whose rows are trained too: see token_rows.hpp
 
   float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
 

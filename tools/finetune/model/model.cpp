@@ -5,6 +5,7 @@
 
 #include "model/embedding.hpp"
 #include "model/rows.hpp"
+#include "model/token_rows.hpp"
 
 namespace finetune {
 namespace {
@@ -31,6 +32,7 @@ void zero_summed_gradients(Parameters& gradients) {
     if (tensor.is_vector) set_to_zero(tensor.values);
   }
   set_to_zero(gradients.position_embedding.wide);
+  set_to_zero(gradients.token_rows);
   if (!gradients.config().ties_head) set_to_zero(gradients.token_embedding.wide);
 }
 
@@ -39,7 +41,6 @@ void zero_summed_gradients(Parameters& gradients) {
 Model::Model(const Parameters& weights, const Backends& backends, const Parameters* adapter,
              Keeps for_backward)
     : pass_(weights, adapter, backends.without_cpu_copies()),
-      has_adapter_(adapter != nullptr),
       keeps_(for_backward),
       layers_(weights.blocks.size()) {}
 
@@ -60,12 +61,11 @@ double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps
 
 MatrixView<const float> Model::logits(const Batch& batch) {
   const MatrixView<float> outputs = forward(batch, Keeps::nothing);
-  pass_.linears.forward(outputs, pass_.weights.head,
-                        logits_.resize(outputs.rows, pass_.config.padded_vocabulary()));
+  pass_.head_forward(outputs, logits_.resize(outputs.rows, pass_.config.padded_vocabulary()));
   return logits_.view().block(0, 0, outputs.rows, pass_.config.vocabulary);
 }
 
-double Model::loss(const Batch& batch) { return score(batch, forward(batch, Keeps::nothing), 0); }
+double Model::loss(const Batch& batch) { return score(batch, forward(batch, Keeps::nothing), 0, nullptr); }
 
 // Returns what the head takes in.
 MatrixView<float> Model::forward(const Batch& batch, Keeps keeps) {
@@ -86,7 +86,8 @@ void Model::block_forward(Index block, Layer& into) {
 }
 
 // Unless `gradient_scale` is 0, it leaves that times the mean loss's gradient at the outputs in d_branch.
-double Model::score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale) {
+double Model::score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale,
+                    Parameters* gradients) {
   std::vector<Index> rows;
   std::vector<Token> targets;
   for (Index row = 0; row < outputs.rows; ++row) {
@@ -99,16 +100,18 @@ double Model::score(const Batch& batch, MatrixView<const float> outputs, float g
   if (gradient_scale != 0) set_to_zero(pass_.d_branch.resize(outputs.rows, outputs.cols));
 
   std::vector<double> losses(count);
-  const Index slice = slice_rows(pass_.config, has_adapter_, count);
+  const Index slice = slice_rows(pass_.config, pass_.adapter != nullptr, count);
   for (Index first = 0; first < count; first += slice) {
     const MatrixView<float> x = scored_.resize(std::min(slice, count - first), outputs.cols);
     for (Index i = 0; i < x.rows; ++i) std::ranges::copy(row_of(outputs, rows[first + i]), &x(i, 0));
-    pass_.linears.forward(x, pass_.weights.head, logits_.resize(x.rows, pass_.config.padded_vocabulary()));
+    pass_.head_forward(x, logits_.resize(x.rows, pass_.config.padded_vocabulary()));
     cross_entropy(std::span(targets).subspan(first), gradient_scale / static_cast<float>(count),
                   std::span(losses).subspan(first));
     if (gradient_scale == 0) continue;
     const MatrixView<float> dx = d_scored_.resize(x.rows, x.cols);
-    pass_.linears.backward(x, pass_.weights.head, logits_.view(), dx);
+    set_to_zero(dx);
+    token_rows_backward(pass_.adapter, x, logits_.view(), dx, *gradients);
+    pass_.linears.backward(x, pass_.weights.head, logits_.view(), dx, gradients->token_rows.empty() ? 0 : 1);
     for (Index i = 0; i < x.rows; ++i)
       std::ranges::copy(row_of(dx, i), &pass_.d_branch.view()(rows[first + i], 0));
   }
@@ -136,11 +139,11 @@ double Model::backward(const Batch& batch, Parameters& gradients, float scale, b
     set_to_zero(d_residual);
     if (!accumulate) zero_summed_gradients(gradients);
   });
-  pass_.set_weight_gradients(has_adapter_ ? nullptr : &gradients);
+  pass_.set_weight_gradients(pass_.adapter != nullptr ? nullptr : &gradients);
   Linears::InFlight in_flight;
   pass_.linears.begin_backward(gradients, accumulate, in_flight);
 
-  const double loss = score(batch, outputs, scale);
+  const double loss = score(batch, outputs, scale, &gradients);
   pass_.norm_backward(final_input_, pass_.weights.final_norm, pass_.d_branch.view(), d_residual);
   for (Index block = std::ssize(layers_) - 1; block >= 0; --block) {
     Layer& layer = layers_[keeps_ == Keeps::everything ? block : 0];
@@ -151,7 +154,6 @@ double Model::backward(const Batch& batch, Parameters& gradients, float scale, b
     block_code(pass_.config).backward(pass_, pass_.weights.blocks[block], layer.qkv.view(), layer.saved);
   }
   profile().time(Phase::gemm_dw, [&] { std::ranges::for_each(in_flight, &xdna_gemm::Pending::wait); });
-  if (has_adapter_) return loss;
   profile().time(Phase::elementwise, [&] {
     embed_backward(batch.inputs, pass_.positions, d_residual, gradients, pass_.threads);
   });

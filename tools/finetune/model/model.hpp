@@ -49,11 +49,11 @@ class Model {
 
   MatrixView<float> forward(const Batch& batch, Keeps keeps);
   void block_forward(Index block, Layer& into);
-  double score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale);
+  double score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale,
+               Parameters* gradients);
   void cross_entropy(std::span<const Token> targets, float scale, std::span<double> losses);
 
   Pass pass_;
-  bool has_adapter_;
   Keeps keeps_;
   std::vector<Layer> layers_;
   Normalised final_input_;

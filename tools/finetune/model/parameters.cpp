@@ -23,6 +23,11 @@ class Parameters::Carver {
                               ? whole_.token_embedding
                               : table("lm_head.weight", config_.vocabulary, config_.padded_vocabulary());
     whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), head_name, output});
+    if (!layout_.lora || layout_.lora->tokens.empty()) return;
+    whole_.token_rows = take(std::ssize(layout_.lora->tokens), config_.channels);
+    whole_.tensors_.push_back(
+        {fmt::format("base_model.model.{}.token_adapter.trainable_tokens_delta", head_module(config_)),
+         whole_.token_rows});
   }
 
  private:
@@ -134,6 +139,10 @@ Parameters::Count Parameters::count(const Layout& layout) { return Parameters(la
 
 std::string Parameters::embedding_name(const Config& config) {
   return config.is_gpt2() ? "wte.weight" : "model.embed_tokens.weight";
+}
+
+std::string Parameters::head_module(const Config& config) {
+  return !config.ties_head ? head_name : config.is_gpt2() ? "transformer.wte" : "model.embed_tokens";
 }
 
 std::vector<std::string> Parameters::linear_names(const Config& config) {

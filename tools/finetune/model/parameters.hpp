@@ -104,6 +104,8 @@ class Parameters {
   // None of these allocates the values.
   static Count count(const Layout& layout);
   static std::string embedding_name(const Config& config);
+  static std::string head_module(
+      const Config& config);  // the one that owns its weight, as Transformers names it
   static std::vector<std::string> linear_names(const Config& config);  // the head's is last
   static std::vector<std::string> block_linear_names(const Config& config);
 
@@ -124,7 +126,8 @@ class Parameters {
   Weight position_embedding;  // [positions, channels]; GPT-2's alone
   std::vector<Block> blocks;
   Norm final_norm;
-  Linear head;  // its weight may be the token embedding
+  Linear head;                   // its weight may be the token embedding
+  MatrixView<float> token_rows;  // [Lora::tokens, channels]; an adapter's alone
 
   // Those above again, by id.
   std::vector<Linear> linears;

@@ -1,11 +1,13 @@
 #include "model/pass.hpp"
 
 #include "model/embedding.hpp"
+#include "model/token_rows.hpp"
 
 namespace finetune {
 
-Pass::Pass(const Parameters& model, const Parameters* adapter, const Backends& backends)
+Pass::Pass(const Parameters& model, const Parameters* its_adapter, const Backends& backends)
     : weights(model),
+      adapter(its_adapter),
       config(model.config()),
       threads(backends.main.threads()),
       linears(model, adapter, backends, profile),
@@ -27,7 +29,7 @@ void Pass::begin(std::span<const Token> tokens, std::span<const Stretch> stretch
     fail(ErrorCode::invalid_argument, "{} tokens do not make sequences of {} in all", tokens.size(),
          positions.size());
   profile.time(Phase::elementwise, [&] {
-    embed(weights, tokens, positions, residual.resize(std::ssize(tokens), config.channels));
+    embed(weights, adapter, tokens, positions, residual.resize(std::ssize(tokens), config.channels));
   });
 }
 
@@ -51,6 +53,11 @@ void Pass::norm_backward(const Normalised& saved, const Norm& norm, MatrixView<c
     if (gradients_ != nullptr) add_norm_gradient(saved, dy, gradients_->norms[norm.id], threads);
     normalise_backward(saved, norm, dy, dx, threads);
   });
+}
+
+void Pass::head_forward(MatrixView<const float> x, MatrixView<float> logits) {
+  linears.forward(x, weights.head, logits);
+  token_rows_forward(adapter, x, logits);
 }
 
 void Pass::turn(const Qkv& qkv, Rotary::Direction direction) {

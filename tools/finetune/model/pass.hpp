@@ -26,7 +26,7 @@ struct Saved {
 
 class Pass {
  public:
-  Pass(const Parameters& model, const Parameters* adapter, const Backends& backends);
+  Pass(const Parameters& model, const Parameters* its_adapter, const Backends& backends);
 
   // Fills the residual stream. With a `cached` count there is one sequence, which goes on from so many
   // tokens.
@@ -50,6 +50,8 @@ class Pass {
   void norm_backward(const Normalised& saved, const Norm& norm, MatrixView<const float> dy,
                      MatrixView<float> dx);
 
+  void head_forward(MatrixView<const float> x, MatrixView<float> logits);
+
   void turn(const Qkv& qkv, Rotary::Direction direction);
   MatrixView<float> attend(MatrixView<float> qkv, Saved& saved);
   MatrixView<float> attend_backward(MatrixView<float> qkv, MatrixView<const float> d_attended);
@@ -60,6 +62,7 @@ class Pass {
   }
 
   const Parameters& weights;
+  const Parameters* const adapter;  // or null
   const Config& config;
   const int threads;
   Profile profile;

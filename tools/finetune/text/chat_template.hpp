@@ -1,9 +1,9 @@
-// A model's chat template. No Jinja is interpreted: a template is known by its fingerprint, and its form is
-// held here as data.
+// A model's own chat template, which the Python helper renders.
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,13 +12,7 @@
 
 namespace finetune {
 
-enum class Speaker { system, user, assistant };
-
-struct Message {
-  Speaker speaker = Speaker::user;
-  std::string content;
-  bool scored = false;
-};
+class Helper;
 
 // Tokens, and for each whether the model is to learn to give it.
 struct Example {
@@ -26,36 +20,45 @@ struct Example {
   std::vector<bool> scored;
 
   // `text` follows `lead`, and alone is scored. A token that straddles them counts as the text's.
-  void append(const Tokenizer& tokenizer, const std::string& lead, const std::string& text = "");
+  void append(const Tokenizer& tokenizer, const std::string& lead, const std::string& text = "",
+              std::string_view breaker = {});
 };
 
-struct ChatForm;
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+// A chat as the helper takes it.
+struct ChatRequest {
+  std::string json;
+  std::string place;  // for errors
+};
+
+bool has_chat_template(const std::filesystem::path& folder);
 
 class ChatTemplate {
  public:
-  ChatTemplate(const std::filesystem::path& model_folder, Tokenizer tokenizer);
+  // Needs no Python until something is rendered.
+  ChatTemplate(const std::filesystem::path& folder, Tokenizer tokenizer);
 
-  bool exists() const { return exists_; }
-  bool is_known() const { return form_ != nullptr; }
+  bool exists() const { return !setup_.empty(); }
+  const std::filesystem::path& folder() const { return folder_; }
+  bool operator==(const ChatTemplate& other) const { return setup_ == other.setup_; }
 
-  // These throw unless it is known. An answer is scored through its end token.
-  Example encode(std::span<const Message> messages) const;
+  // These throw unless it exists. An answer is scored through its end token, and `notes` are as a Dataset's.
+  using Visit = std::function<void(const Example& example, std::span<const std::string> notes)>;
+  void encode(std::span<const ChatRequest> chats, const Visit& visit) const;
   std::vector<Token> encode_prompt(std::span<const Message> messages) const;  // up to the next answer
   Token end_of_turn() const;
 
  private:
-  const ChatForm& form() const;
+  void ask(std::string_view arguments, const std::function<void(std::string_view)>& visit) const;
 
   std::filesystem::path folder_;
   Tokenizer tokenizer_;
-  bool exists_ = false;
-  const ChatForm* form_ = nullptr;
-  std::optional<std::string> default_system_prompt_;
+  std::string setup_;  // the templates and the tokens that they may use, as a JSON string
+  std::shared_ptr<Helper> helper_;
 };
-
-// What to do with a template or a conversation that is not built here.
-inline constexpr const char* python_route_advice =
-    "turn the data into tokens with `python -m xdna_gemm.chat MODEL DATA -o tokens.jsonl`, and train on "
-    "those";
 
 }  // namespace finetune

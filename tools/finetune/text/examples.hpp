@@ -1,21 +1,42 @@
-// From a record of chat data, in any of the usual forms, to its tokens and those of them that are scored.
+// From a record of chat data, in any of the usual forms, to messages or tokens, and which of them are scored.
 #pragma once
 
-#include <array>
+#include <optional>
 #include <string_view>
 
-#include "text/chat_template.hpp"
+#include "text/dataset.hpp"
 #include "text/json_records.hpp"
 
 namespace finetune {
 
-inline constexpr std::array<std::string_view, 11> example_fields{
-    "messages", "conversations", "prompt", "completion", "instruction", "input",
-    "output",   "system",        "tools",  "input_ids",  "labels"};
+// As Transformers gives one to a template. Every content is a string, and a call's arguments are an object.
+struct Chat {
+  RecordJson messages = RecordJson::array();
+  std::vector<std::size_t> scored;  // the places of those answers
+  RecordJson options = RecordJson::object();
+  bool may_be_rendered =
+      false;  // it is made of two strings, which may have been through the template already
 
-// Whether `fields` have the names of one of the forms.
-bool is_example(const xdna_gemm::InputJson& fields);
+  ChatRequest request(std::string place) const;
+};
 
-Example encode_example(const Record& record, const Tokenizer& tokenizer, const ChatTemplate& chat);
+// With neither a chat nor an example, the record is left out, and a note says why.
+struct Reading {
+  std::optional<Chat> chat;
+  std::optional<Example> example;
+  std::vector<std::string> notes;
+};
+
+// Tables and Arrow give every record every field, and leave those that it lacks empty or null.
+bool has(const RecordJson& fields, std::string_view name);
+
+// All that read_example() looks at.
+std::vector<std::string> example_fields(const DataOptions& options);
+
+bool may_be_example(const RecordJson& fields);
+bool is_plainly_example(const RecordJson& fields);  // by names that a set of documents would not use
+
+Reading read_example(const Record& record, const DataOptions& options, const Tokenizer& tokenizer,
+                     bool has_template);
 
 }  // namespace finetune

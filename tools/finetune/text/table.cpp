@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <vector>
 
 #include "common.hpp"
+#include "text/unicode.hpp"
 
 namespace finetune {
 namespace {
@@ -109,9 +109,8 @@ TableHeader::TableHeader(std::vector<std::string> names, std::filesystem::path f
 
 std::optional<std::size_t> TableHeader::find(std::string_view column) const {
   const bool has_exact = std::ranges::count(names_, column) > 0;
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   const auto matches = [&](const std::string& name) {
-    return has_exact ? name == column : std::ranges::equal(name, column, {}, lower, lower);
+    return has_exact ? name == column : lower_case(name) == lower_case(std::string(column));
   };
   const auto count = std::ranges::count_if(names_, matches);
   if (count > 1) refuse("more than one", column);
@@ -126,8 +125,8 @@ std::size_t TableHeader::require(std::string_view column) const {
 
 void TableHeader::refuse(std::string_view how_many, std::string_view column) const {
   fail(ErrorCode::bad_file,
-       "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, name two of them "
-       "prompt and completion, or read the file as it is, with --data-format text",
+       "{} has {} column '{}'; its header has {:.300}. Choose one with --text-column, or two with "
+       "--prompt-column and --answer-column, or read the file as it is, with --data-format text",
        file_.string(), how_many, column, fmt::format("'{}'", fmt::join(names_, "', '")));
 }
 

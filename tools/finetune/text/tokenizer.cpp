@@ -6,7 +6,6 @@
 
 #include "text/merger.hpp"
 #include "text/unicode.hpp"
-#include "text/vocabulary.hpp"
 
 namespace finetune {
 namespace {
@@ -77,14 +76,14 @@ struct Tokenizer::Tables {
 Tokenizer::Tokenizer(const std::filesystem::path& model_folder)
     : tables_(std::make_shared<Tables>(model_folder)) {}
 
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, std::string_view breaker) const {
   std::vector<Token> tokens;
-  append_encoded(text, tokens);
+  append_encoded(text, tokens, nullptr, breaker);
   return tokens;
 }
 
-void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens,
-                               const Progress& progress) const {
+void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens, const Progress& progress,
+                               std::string_view breaker) const {
   if (const auto offset = find_invalid_utf8(text)) {
     fail(ErrorCode::invalid_argument, "the text is not UTF-8 at byte {}", *offset);
   }
@@ -111,6 +110,8 @@ void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens
     for_each_word(plain, vocabulary.pattern, encode_word);
   };
   const auto encode_plain = [&](std::string_view plain) {
+    const std::string whole = breaker.empty() ? "" : replace_all(std::string(plain), breaker, "");
+    if (!breaker.empty()) plain = whole;
     vocabulary.splits_digits ? split_at_digits(plain, encode_words) : encode_words(plain);
   };
   tables_->first_added.split(text, tokens, [&](std::string_view rest) {
@@ -135,6 +136,17 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
 std::string_view Tokenizer::bytes(Token token) const {
   if (token < 0 || token >= size()) return {};
   return tables_->vocabulary.bytes_of_token[token];
+}
+
+std::vector<AddedToken> Tokenizer::added_tokens() const {
+  std::vector<AddedToken> tokens = tables_->vocabulary.added;
+  if (tables_->vocabulary.splits_special) std::erase_if(tokens, std::mem_fn(&AddedToken::special));
+  return tokens;
+}
+
+bool Tokenizer::is_special(Token token) const {
+  return std::ranges::any_of(tables_->vocabulary.added,
+                             [&](const AddedToken& added) { return added.token == token && added.special; });
 }
 
 Token Tokenizer::end_of_text() const { return tables_->vocabulary.end_of_text; }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "common.hpp"
+#include "text/vocabulary.hpp"
 
 namespace finetune {
 
@@ -28,13 +29,13 @@ class Tokenizer {
   explicit Tokenizer(const std::filesystem::path& model_folder);
 
   // Throws unless the text is UTF-8. An added token that is spelled out, such as <|endoftext|>, becomes that
-  // token.
-  std::vector<Token> encode(std::string_view text) const;
+  // token, unless a `breaker` stands inside it. Every breaker is dropped.
+  std::vector<Token> encode(std::string_view text, std::string_view breaker = {}) const;
 
   // The same, for long texts: adds to `tokens`, and tells `progress` how far it is after each word.
   using Progress = std::function<void(std::size_t done_bytes)>;
-  void append_encoded(std::string_view text, std::vector<Token>& tokens,
-                      const Progress& progress = nullptr) const;
+  void append_encoded(std::string_view text, std::vector<Token>& tokens, const Progress& progress = nullptr,
+                      std::string_view breaker = {}) const;
 
   // Whether a text may be encoded in parts, cut at word breaks. An added token may span one.
   bool may_cut_between_words() const;
@@ -44,6 +45,10 @@ class Tokenizer {
 
   // May begin or end inside a character. Empty past size(), since some models pad their vocabulary.
   std::string_view bytes(Token token) const;
+
+  // Those that encode() finds by their spelling.
+  std::vector<AddedToken> added_tokens() const;
+  bool is_special(Token token) const;
 
   Token end_of_text() const;
   std::optional<Token> begin_of_text() const;  // encode() does not add it

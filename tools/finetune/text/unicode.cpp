@@ -145,6 +145,12 @@ std::string to_nfc(std::string_view text) {
   return {bytes, bytes + size};
 }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | ' ') : letter;
+  return text;
+}
+
 std::string_view stripped(std::string_view text) {
   std::size_t begin = text.size();
   std::size_t end = text.size();

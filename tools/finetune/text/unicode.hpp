@@ -16,6 +16,8 @@ std::string replace_invalid_utf8(std::string_view bytes);
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
+std::string lower_case(std::string text);  // of ASCII alone
+
 // The functions below need valid UTF-8, which they do not check.
 
 // Sorting the accents on one letter takes quadratic time.

@@ -28,12 +28,30 @@ void refuse_variants(const xdna_gemm::ConfigFile& file) {
   file.require("peft_type", {"LORA"});
   file.require("bias", {"none"});
   for (const char* key : {"use_rslora", "use_dora", "use_qalora", "lora_bias"}) file.require(key, {false});
-  for (const char* key :
-       {"rank_pattern", "alpha_pattern", "modules_to_save", "layer_replication", "trainable_token_indices",
-        "target_parameters", "alora_invocation_tokens", "arrow_config"})
+  for (const char* key : {"rank_pattern", "alpha_pattern", "modules_to_save", "layer_replication",
+                          "target_parameters", "alora_invocation_tokens", "arrow_config"})
     file.require(key, {nullptr, json::object(), json::array()});
   // The other ways to start an adapter change the model's own weights too.
   file.require("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+}
+
+// PEFT takes a bare list to be the embedding's.
+std::vector<Token> read_trained_tokens(const xdna_gemm::ConfigFile& file, const Config& config) {
+  constexpr const char* key = "trainable_token_indices";
+  json listed = file.fields().value(key, json());
+  if (listed.empty()) return {};
+  const std::string module = Parameters::head_module(config);
+  const bool names_head =
+      listed.is_object() && listed.size() == 1 && names_layer(listed.begin().key(), module);
+  if (names_head) listed = json(listed.front());
+  const auto is_token = [&](const json& token) {
+    return token.is_number_unsigned() && token < config.vocabulary &&
+           std::count(listed.begin(), listed.end(), token) == 1;
+  };
+  if (!(names_head || config.ties_head) || !listed.is_array() || listed.size() > max_lora_rank ||
+      !std::all_of(listed.begin(), listed.end(), is_token))
+    file.refuse(key, fmt::format("null, or some tokens of {}", module));
+  return listed.get<std::vector<Token>>();
 }
 
 StoredTensors open_adapter(const fs::path& folder) {
@@ -84,7 +102,7 @@ Lora read_lora(const fs::path& folder, const Config& config) {
   refuse_variants(file);
   const json alpha = file.fields().value("lora_alpha", json(8));
   if (!alpha.is_number() || alpha <= 0 || alpha > 1e9) file.refuse("lora_alpha", "a number above 0");
-  Lora lora{file.size("r", 8, max_lora_rank), alpha.get<double>()};
+  Lora lora{file.size("r", 8, max_lora_rank), alpha.get<double>(), {}, read_trained_tokens(file, config)};
   for (const std::string& layer : Parameters::block_linear_names(config)) {
     if (stored.has(fmt::format("base_model.model.{}.lora_A.weight", layer))) lora.targets.push_back(layer);
   }
@@ -104,21 +122,29 @@ Parameters load_adapter(const fs::path& folder, const Config& config) {
   return adapter;
 }
 
+void copy_adapter(const Parameters& from, Parameters& to) {
+  std::ranges::copy(from.values(), to.values().begin());  // the tokens' rows come last
+}
+
 std::vector<fs::path> adapter_files(const fs::path& folder) {
   return {folder / adapter_config_name, folder / adapter_weights_name};
 }
 
 std::string adapter_config_text(const Layout& layout, const fs::path& model_folder) {
   const Lora lora = layout.lora.value_or(Lora{});
-  const json fields{{"peft_type", "LORA"},
-                    {"task_type", "CAUSAL_LM"},
-                    {"base_model_name_or_path", model_folder.string()},
-                    {"r", lora.rank},
-                    {"lora_alpha", lora.alpha},
-                    {"lora_dropout", 0.0},
-                    {"target_modules", lora.targets},
-                    {"fan_in_fan_out", layout.config.is_gpt2()},
-                    {"bias", "none"}};
+  json fields{{"peft_type", "LORA"},
+              {"task_type", "CAUSAL_LM"},
+              {"base_model_name_or_path", model_folder.string()},
+              {"r", lora.rank},
+              {"lora_alpha", lora.alpha},
+              {"lora_dropout", 0.0},
+              {"target_modules", lora.targets},
+              {"fan_in_fan_out", layout.config.is_gpt2()},
+              {"bias", "none"}};
+  if (!lora.tokens.empty()) {
+    fields["trainable_token_indices"] =
+        layout.config.ties_head ? json(lora.tokens) : json{{head_name, lora.tokens}};
+  }
   return fields.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
 }
 

@@ -23,6 +23,9 @@ Parameters new_adapter(const Layout& layout, std::uint64_t seed);
 Lora read_lora(const std::filesystem::path& folder, const Config& config);
 Parameters load_adapter(const std::filesystem::path& folder, const Config& config);
 
+// Into one of the same layout, but perhaps for more tokens.
+void copy_adapter(const Parameters& from, Parameters& to);
+
 std::vector<std::filesystem::path> adapter_files(const std::filesystem::path& folder);
 
 std::string adapter_config_text(const Layout& layout, const std::filesystem::path& model_folder);

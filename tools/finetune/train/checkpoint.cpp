@@ -35,6 +35,8 @@ constexpr const char* rounding_key = "--rounding";
 // Sorted after the options, so that a changed one is named and not this, which follows from them.
 constexpr const char* adapter_key = "the adapter at step 0";
 
+constexpr const char* tokens_key = "the end tokens that the adapter trains";
+
 constexpr std::pair<const char*, Parameters TrainingState::*> sections[] = {
     {"weights.", &TrainingState::weights},
     {"first_moments.", &TrainingState::first_moments},
@@ -90,6 +92,7 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {"--lora-rank", lora ? to_string(lora->rank) : off},
       {"--lora-alpha", lora ? to_string(lora->alpha) : off},
       {"--lora-targets", lora ? to_string(fmt::join(lora->targets, ",")) : off},
+      {tokens_key, lora && !lora->tokens.empty() ? to_string(fmt::join(lora->tokens, ",")) : off},
       {adapter_key, lora ? describe_values(*inputs.adapter) : off},
       {"--model", describe_model(inputs.model.config())},
       {weights_key, describe_values(inputs.model)},
@@ -226,6 +229,7 @@ StoredOptions Checkpoint::options() const {
   // Where the share is not listed, only `auto` leaves choices.
   if (!share_choices().empty()) stored.npu_share = "auto";
   if (option(share_key) != off) stored.npu_share = option(share_key);
+  stored.trains_tokens = option(tokens_key) != off;
   return stored;
 }
 

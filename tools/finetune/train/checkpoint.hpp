@@ -28,6 +28,7 @@ struct StoredOptions {
   Pace pace;
   std::vector<std::string> layer_formats;
   std::optional<std::string> npu_share;
+  bool trains_tokens = false;
 };
 
 RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, const Backends& backends);

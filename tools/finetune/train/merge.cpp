@@ -8,13 +8,13 @@ namespace finetune {
 
 double merge_adapter(const Parameters& adapter, Parameters& weights) {
   const xdna_gemm::Context f32({.design = {.format = xdna_gemm::Format::f32}});
-  const float scale = adapter.layout().lora.value_or(Lora{}).scale();
+  const Lora lora = adapter.layout().lora.value_or(Lora{});
   double change_squares = 0;
   double error_squares = 0;
   for (const Linear& layer : adapter.linears) {
     if (layer.lora_a.empty()) continue;
     Matrix<float> change(layer.lora_b.rows, layer.lora_a.cols);
-    f32.gemm(layer.lora_b, layer.lora_a, change, {.alpha = scale});
+    f32.gemm(layer.lora_b, layer.lora_a, change, {.alpha = lora.scale()});
     float* weight = weights.linears[layer.id].weight.wide.data;
     for (const float step : change.values()) {
       const float merged = *weight++ += step;
@@ -22,6 +22,8 @@ double merge_adapter(const Parameters& adapter, Parameters& weights) {
       error_squares += std::pow(to_float(xdna_gemm::to_bf16(merged)) - merged, 2);
     }
   }
+  for (Index i = 0; const Token token : lora.tokens)
+    std::copy_n(&adapter.token_rows(i++, 0), adapter.token_rows.cols, &weights.head.weight.wide(token, 0));
   return change_squares > 0 ? std::sqrt(error_squares / change_squares) : 0;
 }
 

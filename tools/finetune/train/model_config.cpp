@@ -158,14 +158,23 @@ std::string saved_config_text(const fs::path& folder, std::string_view dtype) {
 }
 
 std::vector<Token> read_end_tokens(const fs::path& folder) {
-  const fs::path path = folder / "generation_config.json";
   std::vector<Token> tokens;
-  if (!fs::exists(path)) return tokens;
-  const json listed = xdna_gemm::read_json_object(path, max_config_bytes).value("eos_token_id", json());
-  for (const json& token : listed) {  // a lone number counts as a list of one
-    if (token.is_number_unsigned()) tokens.push_back(token.get<Token>());
+  for (const char* name : {generation_config_name, config_name}) {
+    if (!tokens.empty() || !fs::exists(folder / name)) continue;
+    const json listed =
+        xdna_gemm::read_json_object(folder / name, max_config_bytes).value("eos_token_id", json());
+    for (const json& token : listed) {  // a lone number counts as a list of one
+      if (token.is_number_unsigned()) tokens.push_back(token.get<Token>());
+    }
   }
   return tokens;
+}
+
+std::string with_end_tokens(std::string_view config_text, std::span<const Token> tokens) {
+  json fields = xdna_gemm::parse_json(config_text);
+  fields["eos_token_id"] =
+      tokens.size() == 1 ? json(tokens[0]) : json(std::vector(tokens.begin(), tokens.end()));
+  return fields.dump(2) + "\n";
 }
 
 }  // namespace finetune

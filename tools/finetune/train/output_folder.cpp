@@ -48,7 +48,7 @@ bool is_checkpoint(const fs::path& path) try {
 // The files that a fine-tuned model takes over unchanged.
 std::vector<fs::path> copied_files(const fs::path& folder) {
   std::vector<fs::path> files = tokenizer_files(folder);
-  if (const fs::path path = folder / "generation_config.json"; fs::exists(path)) files.push_back(path);
+  if (const fs::path path = folder / generation_config_name; fs::exists(path)) files.push_back(path);
   return files;
 }
 
@@ -63,7 +63,7 @@ std::vector<fs::path> model_files(const fs::path& folder) {
 
 OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const Layout& saved,
                            std::vector<fs::path> other_inputs, std::function<void(std::string_view)> tell,
-                           xdna_gemm::ElementType type)
+                           const ChatChanges& chat, xdna_gemm::ElementType type)
     : folder_(std::move(folder)), tell_(std::move(tell)), for_adapter_(saved.lora.has_value()), type_(type) {
   if (folder_.empty()) fail(ErrorCode::invalid_argument, "--out is empty: give a folder");
   if (for_adapter_) {
@@ -75,6 +75,7 @@ OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const 
   for (const fs::path& path : copied_files(model_folder)) {
     companions_[path.filename()] = xdna_gemm::read_file(path, max_companion_bytes);
   }
+  apply(chat, model_folder);
   std::vector<fs::path> inputs = std::move(other_inputs);
   std::ranges::copy(model_files(model_folder), std::back_inserter(inputs));
   for (const auto& paths : {files(), misleading_files()}) {
@@ -88,6 +89,25 @@ OutputFolder::OutputFolder(fs::path folder, const fs::path& model_folder, const 
   for (const fs::path& path : files()) {
     if (!is_present(path) || is_own(path)) const xdna_gemm::AtomicWriter trial(path);
   }
+}
+
+void OutputFolder::apply(const ChatChanges& chat, const fs::path& model_folder) {
+  if (!chat.template_folder.empty()) {
+    companions_.erase("chat_template.jinja");
+    for (const char* name : {"chat_template.jinja", "tokenizer_config.json"}) {
+      if (const auto text = small_file_text(chat.template_folder / name)) companions_[name] = *text;
+    }
+  }
+  if (chat.end_tokens.empty()) return;
+  const std::vector<Token> named = read_end_tokens(model_folder);
+  std::vector<Token> ends;
+  std::ranges::copy_if(chat.end_tokens, std::back_inserter(ends),
+                       [&](Token token) { return std::ranges::count(named, token) == 0; });
+  if (ends.empty()) return;
+  ends.insert(ends.end(), named.begin(), named.end());
+  std::string& generation = companions_.try_emplace(generation_config_name, "{}").first->second;
+  generation = with_end_tokens(generation, ends);
+  if (!for_adapter_) companions_[config_name] = with_end_tokens(companions_[config_name], ends);
 }
 
 void OutputFolder::lock() {

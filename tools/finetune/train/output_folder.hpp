@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,13 +20,19 @@ namespace finetune {
 // The files that make up a model, tokenizer included.
 std::vector<std::filesystem::path> model_files(const std::filesystem::path& folder);
 
+// How the saved model chats, where that differs from the one that it was made from.
+struct ChatChanges {
+  std::filesystem::path template_folder;  // an adapter's, or empty
+  std::set<Token> end_tokens;
+};
+
 class OutputFolder {
  public:
   // Creates the folder and locks it against other runs. Throws if saving would replace the model or another
   // input. `tell` hears of each file from elsewhere that is given a new name.
   OutputFolder(std::filesystem::path folder, const std::filesystem::path& model_folder, const Layout& saved,
                std::vector<std::filesystem::path> other_inputs, std::function<void(std::string_view)> tell,
-               xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
+               const ChatChanges& chat = {}, xdna_gemm::ElementType type = xdna_gemm::ElementType::f32);
 
   std::filesystem::path checkpoint() const;
   std::filesystem::path loss_curve() const { return folder_ / "loss.svg"; }
@@ -52,6 +59,7 @@ class OutputFolder {
     void operator()(DIR* folder) const { ::closedir(folder); }
   };
 
+  void apply(const ChatChanges& chat, const std::filesystem::path& model_folder);
   void lock();
   void keep_under_new_name(const std::filesystem::path& foreign) const;
   std::filesystem::path weights_file() const;
