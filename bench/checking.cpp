@@ -60,6 +60,10 @@ template <Format format>
 void checking(benchmark::State& state, int threads) {
   const Design design = format == Format::bf16 ? Design{} : fast_design(npu2, format);
   Golden golden = make_golden({1024, 2048, 8192}, {.design = design});
+  // Blocks of one size would add exactly in bfp16, and every order would have the model's bits.
+  for (Index i = 0; i < std::ssize(golden.a.values()); ++i)
+    golden.a.values()[i] *= static_cast<float>(1 << i / 8 % 8);
+  golden = make_golden(golden.a, golden.b, {.design = design});
   std::vector<Checked> results = results_to_check(golden);
   const Context exact({.backend = Backend::exact, .design = design, .threads = threads});
   double product_seconds = std::numeric_limits<double>::infinity();
@@ -71,7 +75,8 @@ void checking(benchmark::State& state, int threads) {
       each.seconds =
           std::min(each.seconds,
                    seconds_of([&] { verdict = check_product(golden.a, golden.b, each.c, design, threads); }));
-      if (verdict.cause() != each.cause) throw std::runtime_error(each.name + " gave: " + to_string(verdict));
+      if (verdict.cause() != each.cause || verdict.model_bits != (&each == &results.front()))
+        throw std::runtime_error(each.name + " gave: " + to_string(verdict));
     }
   }
   state.counters["exact: ms"] = product_seconds * 1e3;

@@ -53,7 +53,8 @@ double walk_bound(Index additions) {
 }
 
 Band::Band(const Factors& factors, ConstView model, bool rounded, int threads)
-    : elements_(model.rows, model.cols),
+    : storage_(std::make_unique_for_overwrite<Element[]>(model.rows * model.cols)),
+      elements_(row_major(storage_.get(), model.rows, model.cols)),
       rounded_(rounded),
       walk_(walk_bound(factors.depth())),
       exact_up_to_(exact_sums_limit(factors)) {
@@ -107,7 +108,7 @@ Band::Totals Band::fill(const Factors& factors, const Factors& magnitudes, Const
     for (Index j = 0; j < cols.size(); ++j) {
       const auto [sum, magnitude, squares] = running(i, j);
       Element& element = elements_(rows.begin + i, cols.begin + j);
-      element = {model(rows.begin + i, cols.begin + j), sums(i, j), static_cast<float>(sum)};
+      element = {model(rows.begin + i, cols.begin + j), sums(i, j), static_cast<float>(sum), 0, 0};
       if (!std::isfinite(magnitude)) continue;
       // In no order does a partial sum pass the total of the positive terms, or that of the negative ones.
       const double any_order = walk_ * (magnitude + std::abs(sum)) / 2 + short_sums * magnitude;

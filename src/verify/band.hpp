@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
+#include <memory>
 #include <numbers>
 
 #include "src/verify/factors.hpp"
@@ -24,7 +26,7 @@ struct Interval {
 inline bool is_bf16(float value) { return (std::bit_cast<std::uint32_t>(value) & 0xFFFFU) == 0; }
 
 // Zeros of either sign are alike, and so are all NaNs.
-inline bool alike(float one, float other) { return one == other || (one != one && other != other); }
+inline bool alike(float one, float other) { return one == other || (std::isnan(one) && std::isnan(other)); }
 
 // The most that `additions` roundings add up to, over the largest partial sum, but for a chance of 3e-14.
 double walk_bound(Index additions);
@@ -38,11 +40,11 @@ enum class Standing {
 class Band {
  public:
   struct Element {
-    float model = 0;
-    float chain = 0;      // the cpu backend's sum
-    float accurate = 0;   // short sums, added in f64
-    float ascending = 0;  // the bound on the error of a sum in ascending K
-    float any_order = 0;  // 0 where every order is exact
+    float model;
+    float chain;      // the cpu backend's sum
+    float accurate;   // short sums, added in f64
+    float ascending;  // the bound on the error of a sum in ascending K
+    float any_order;  // 0 where every order is exact
 
     float width() const { return std::min(ascending, any_order); }
     std::array<float, 3> sums() const { return {accurate, model, chain}; }
@@ -79,7 +81,8 @@ class Band {
   Totals fill(const Factors& factors, const Factors& magnitudes, ConstView model, Range rows, Range cols,
               const Context& cpu);
 
-  Matrix<Element> elements_;
+  std::unique_ptr<Element[]> storage_;  // not zeroed, so that the threads share its page faults
+  MatrixView<Element> elements_;
   bool rounded_;
   double walk_;
   double exact_up_to_;  // a sum whose magnitudes add up to less is exact in any order

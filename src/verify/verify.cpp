@@ -2,6 +2,7 @@
 #include "xdna_gemm/verify.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "src/front/operands.hpp"
@@ -21,7 +22,7 @@ bool looks_rounded(ConstView c, Shape tile) {
       const Suspect each{.rows = Range{0, c.rows}.from(row, tile.m),
                          .cols = Range{0, c.cols}.from(col, tile.n),
                          .worst = {row, col}};
-      lead += each.all([&](Index i, Index j) { return is_bf16(c(i, j)) || c(i, j) != c(i, j); }) ? 1 : -1;
+      lead += each.all([&](Index i, Index j) { return is_bf16(c(i, j)) || std::isnan(c(i, j)); }) ? 1 : -1;
     }
   }
   return lead > 0;

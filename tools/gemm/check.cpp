@@ -32,9 +32,9 @@ Golden read_question(const CheckCommand& command) {
     NpyOperands given(command.paths[0], command.paths[1], command.integers);
     return {{given.shape(), design}, std::move(given.a), std::move(given.b)};
   }
-  if (!std::filesystem::is_directory(command.paths[0])) {
+  if (command.paths.size() != 2 || !std::filesystem::is_directory(command.paths[0])) {
     fail(ErrorCode::invalid_argument,
-         "{} is not a folder: give A.npy B.npy C.npy, or a golden folder and a dump", command.paths[0]);
+         "{} is not a folder with one dump after it: give that, or A.npy B.npy C.npy", command.paths[0]);
   }
   Golden golden = read_golden(command.paths[0]);
   check_same_design(command.design, golden.buffers.design);

@@ -163,7 +163,6 @@ void declare(CLI::App& app, CheckCommand& command) {
   add_option(app, "files", command.paths,
              "A.npy B.npy C, or a golden folder and C; C is .npy or the buffer's raw bytes")
       ->type_name("PATH")
-      ->expected(2, 3)
       ->required();
   add_option(app, "--c-type", command.c_type,
              "What raw bytes hold: f32 or bf16; by default their number tells")
