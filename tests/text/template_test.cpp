@@ -58,6 +58,11 @@ TEST_CASE_FIXTURE(Chats, "a template gets its arguments and a clock that stands 
         "2024(user:Q)(assistant:<think></think>«A)»|");
 }
 
+TEST_CASE_FIXTURE(Chats, "the blank line that ends a prompt is not scored") {
+  use_template(template_of("\n\n{{ m.content }}", "\n\n"));
+  CHECK(marked(chat_of({asked, answered})) == "(user:\n\nQ)(assistant:\n\n«A)»|");
+}
+
 TEST_CASE_FIXTURE(Chats, "the last answer keeps its reasoning where a template would delete it") {
   const std::string reasoned = turn("assistant", R"(<think>\nR\n</think>\n\nA)");
   const std::string in_field = turn("assistant", "A", R"("reasoning_content": "R")");

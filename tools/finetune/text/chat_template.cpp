@@ -38,6 +38,20 @@ json template_sources(const fs::path& folder, const json& settings) {
   return sources;
 }
 
+// GPT-2's pattern cuts the line ends that close a prompt in another way once a word follows them. Straight
+// after a special token they stay scored, since checkpoints hold their data's fingerprint.
+void unscore_line_ends(Example& example, std::size_t at, std::string_view answer,
+                       const Tokenizer& tokenizer) {
+  while (at < example.tokens.size() && !example.scored[at]) ++at;
+  const auto is_line_ends = [&] {
+    return at < example.tokens.size() &&
+           tokenizer.bytes(example.tokens[at]).find_first_not_of('\n') == answer.npos;
+  };
+  if (at == 0 || answer.starts_with('\n') || !is_line_ends() || tokenizer.is_special(example.tokens[at - 1]))
+    return;
+  for (; is_line_ends(); ++at) example.scored[at] = false;
+}
+
 }  // namespace
 
 void Example::append(const Tokenizer& tokenizer, const std::string& lead, const std::string& text,
@@ -100,9 +114,12 @@ void ChatTemplate::encode(std::span<const ChatRequest> chats, const Visit& visit
       auto pieces = reply.at("pieces").get<std::vector<std::string>>();
       pieces.emplace_back();  // no answer follows the last context
       Example example;
-      for (std::size_t i = 0; i + 1 < pieces.size(); i += 2)
+      for (std::size_t i = 0; i + 1 < pieces.size(); i += 2) {
+        const std::size_t start = example.tokens.size();
         example.append(tokenizer_, pieces[i], pieces[i + 1],
                        reply.at("breaker").get_ref<const std::string&>());
+        unscore_line_ends(example, start, pieces[i + 1], tokenizer_);
+      }
       if (example.tokens.empty() || example.scored.front())
         fail(ErrorCode::bad_file, "the chat template puts nothing before the answer: add a question");
       visit(example, reply.at("notes").get<std::vector<std::string>>());

@@ -291,6 +291,9 @@ class ExampleReader {
 
   void read_options() {
     chat_.options = structure(fields_, "chat_template_kwargs", false);
+    if (RecordJson tools = structure(chat_.options, "tools", true);
+        chat_.options.erase("tools") > 0 && !tools.empty())
+      chat_.options["tools"] = std::move(tools);
     for (const char* name : {"tools", "functions"}) {
       for (const RecordJson& tool : list(name)) {
         const bool is_bare = has(tool, "name") && !has(tool, "type");

@@ -162,17 +162,18 @@ void for_each_parquet_record(const xdna_gemm::InputFile& file, std::span<const s
   std::uint64_t rows = 0;
   std::uint64_t row = 0;
   std::uint64_t unpacked_bytes = 0;
-  Helper().ask(request.dump(-1, ' ', false, RecordJson::error_handler_t::replace),
-               [&](std::string_view line) {
-                 if ((unpacked_bytes += line.size()) > max_data_file_bytes) {
-                   fail(ErrorCode::invalid_argument,
-                        "{} unpacks to over {} bytes, the limit for data. Train on a part of it",
-                        file.path().string(), max_data_file_bytes);
-                 }
-                 if (row == 0) rows = RecordJson::parse(line).get<std::uint64_t>();
-                 if (row > 0) parser.parse({line, row, file.size_bytes() * (row - 1) / std::max(rows, row)});
-                 ++row;
-               });
+  const auto read_line = [&](std::string_view line) {
+    unpacked_bytes += line.size();
+    if (unpacked_bytes > max_data_file_bytes) {
+      fail(ErrorCode::invalid_argument,
+           "{} unpacks to over {} bytes, the limit for data. Train on a part of it", file.path().string(),
+           max_data_file_bytes);
+    }
+    if (row == 0) rows = RecordJson::parse(line).get<std::uint64_t>();
+    if (row > 0) parser.parse({line, row, file.size_bytes() * (row - 1) / std::max(rows, row)});
+    ++row;
+  };
+  Helper().ask(request.dump(-1, ' ', false, RecordJson::error_handler_t::replace), read_line);
 }
 
 }  // namespace finetune
