@@ -55,7 +55,8 @@ std::optional<SlotPiece> SlotTiming::advance(Side& side, Index most_words) {
     locks.at(use->lock) -= use->count;
   }
   constexpr int most = MemoryTileLimits{}.max_lock_value;
-  if (const auto& use = link.release; use && (locks.at(use->lock) += use->count) > most) {
+  if (link.release) locks.at(link.release->lock) += link.release->count;
+  if (const auto& use = link.release; use && locks.at(use->lock) > most) {
     overflow = {
         SlotTrouble::Kind::lock_overflow, task.op,
         fmt::format("lock {} can reach {}, and holds at most {}", use->lock, locks.at(use->lock), most)};

@@ -58,7 +58,7 @@ def test_whole_array_has_an_xclbin_for_each_launch_shape():
 @pytest.mark.parametrize(
     ("place", "value"),
     [
-        ("version", 2),
+        ("version", 3),
         ("novelty", 1),
         ("requires.0", "fp8_matmul"),
         ("toolchain.version", None),
