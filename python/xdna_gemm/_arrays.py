@@ -35,6 +35,13 @@ def _checked(name: str, array: Any, ndim: int, dtypes: tuple[str, ...]) -> Any:
     elif not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, not {type(array).__name__}")
     dtype = str(array.dtype).removeprefix("torch.")
+    if dtype == "|V2" and ndim == 2:  # as np.load returns the bfloat16 of ml_dtypes
+        dtype = "bfloat16"
+    if dtype in ("uint16", "int16") and "bfloat16" in dtypes:
+        raise TypeError(
+            f"{name} holds {dtype}. If those are the bits of bf16 values, view() them as bfloat16; "
+            "if they are integers, convert them to float32"
+        )
     if dtype not in dtypes:
         raise TypeError(f"{name} holds {dtype}: convert it to {' or '.join(dtypes)}")
     if array.ndim != ndim:

@@ -82,7 +82,9 @@ class Golden:
         return self.buffers.pack(operand, {"A": self.a, "B": self.b}.get(operand, self.c))
 
     def check(self, result: Array | bytes | bytearray | memoryview) -> Verdict:
-        """The verdict on an M x N matrix, or on the bytes of C's whole buffer."""
+        """The verdict on an M x N matrix, or on C's whole buffer, as bytes or a flat NumPy array."""
+        if isinstance(result, np.ndarray) and result.ndim == 1:  # as a runtime hands a buffer back
+            result = result.tobytes()
         c = self.buffers.unpack("C", result) if isinstance(result, bytes | bytearray | memoryview) else result
         return check(self.a, self.b, c, design=self.buffers.design)
 

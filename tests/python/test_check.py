@@ -33,6 +33,16 @@ def test_numpy_passes_and_a_lost_step_does_not(format, depth):
         assert verdict.explanations[0]["k_range"] == {"first": 40, "length": 8, "added_twice": False}
 
 
+def test_bf16_from_a_file_or_a_buffer_is_read_as_bits():
+    golden = xdna_gemm.golden((33, 100, 20), c_type="bf16")
+    bits = bf16(golden.c).view(torch.int16).numpy().view(np.uint16)
+    assert golden.check(bits.view("V2")).model_bits
+    for element in (np.uint8, np.uint16):
+        assert golden.check(np.frombuffer(golden.bytes_of("C"), element)).model_bits
+    with pytest.raises(TypeError, match="bits of bf16 values, view"):
+        golden.check(bits)
+
+
 def test_packers_take_a_tile_that_only_fits_in_bf16():
     design = {"tile": (64, 64, 64), "columns": 1}
     with pytest.raises(xdna_gemm.Error, match="does not fit"):
