@@ -42,6 +42,19 @@ DeviceBuffers parse_description(std::string_view text) {
   return buffers;
 }
 
+// Users give their own matrices the same names.
+void refuse_foreign_files(const std::filesystem::path& folder) {
+  std::error_code ignored;  // writing reports it
+  if (std::filesystem::exists(folder / description_name, ignored)) return;
+  for (const auto& [operand, matrix] : matrices) {
+    for (const char* ending : {"npy", "bin"}) {
+      if (const auto file = folder / file_name(operand, ending); std::filesystem::exists(file, ignored))
+        fail(ErrorCode::invalid_argument, "{} is not golden data: move it, or choose another folder",
+             file.string());
+    }
+  }
+}
+
 }  // namespace
 
 void write_golden(const std::filesystem::path& folder, const Golden& golden) {
@@ -53,11 +66,12 @@ void write_golden(const std::filesystem::path& folder, const Golden& golden) {
                    {"design", buffers.design},
                    {"c_type", to_string(buffers.c_type)},
                    {"arithmetic", {{"name", arithmetic.name}, {"evidence", to_string(arithmetic.evidence)}}}};
-  // Without its description, a folder that is half old and half new is refused.
+  refuse_foreign_files(folder);
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (!error) std::filesystem::remove(folder / description_name, error);
   if (error) fail(ErrorCode::io, "cannot write to the folder {}: {}", folder.string(), error.message());
+  // With an empty description, a folder that is half written cannot be read, but can be written again.
+  write_file(folder / description_name, "{}\n");
   for (const auto& [operand, matrix] : matrices) {
     const std::vector<std::byte> bytes = buffers.pack(operand, golden.*matrix);
     AtomicWriter writer(folder / file_name(operand, "bin"));

@@ -29,6 +29,12 @@ TEST_CASE_FIXTURE(Program, "check passes golden's C in every form") {
   CHECK(holds(output("check own g/C.bin --columns 1"), "rounded once to bf16"));
 }
 
+TEST_CASE_FIXTURE(Program, "golden replaces no matrix of the user's") {
+  folder.file("B.npy", "mine");
+  check_refused("golden 8x8x8 -o .", "B.npy is not golden data");
+  CHECK(text_in(*this, "B.npy") == "mine");
+}
+
 TEST_CASE_FIXTURE(Program, "check names and draws a tile that was not written") {
   output("golden 70x16x70 -o g --values integers");
   Matrix<float> c = read_npy(folder / "g/C.npy");
