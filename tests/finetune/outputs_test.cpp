@@ -77,6 +77,14 @@ TEST_CASE_FIXTURE(ChatWorkshop, "a second run does not replace the first one's r
   }
 }
 
+TEST_CASE_FIXTURE(ChatWorkshop, "a merge over a run leaves no checkpoint to resume") {
+  succeed(tune + "--steps 1 --lora-rank 4 --out adapter");
+  succeed(tune + "--steps 1 --save-every 1 --out out");
+  REQUIRE(std::filesystem::exists(folder / "out/training.checkpoint"));
+  succeed(R"("$0" merge --model model --adapter adapter --overwrite --out out)");
+  CHECK(!std::filesystem::exists(folder / "out/training.checkpoint"));
+}
+
 TEST_CASE_FIXTURE(Workshop, "a log or a token file does not replace a file unasked") {
   for (const std::string& command :
        {train + "--steps 1 --out out --log notes",
@@ -87,6 +95,7 @@ TEST_CASE_FIXTURE(Workshop, "a log or a token file does not replace a file unask
     succeed(command + " --overwrite");
     CHECK(read("notes") != "mine");
   }
+  check_refused(train + "--steps 1 --out fresh --resume --log notes", "notes already exists");
   succeed(train + "--steps 1 --out quiet --log /dev/null");
   CHECK(holds(succeed(train + "--steps 1 --out piped --log /dev/stdout | cat"), R"({"step": 1,)"));
 }

@@ -36,6 +36,7 @@ ExitStatus execute(const MergeCommand& command) {
   Parameters weights = load_weights(command.model);
   const double bf16_error = merge_adapter(adapter, weights);
   out.save_model(weights, true);
+  std::filesystem::remove(out.checkpoint());  // of the run that was replaced, which --resume would bring back
   print_merge(command.out, command.type, bf16_error, command.json);
   return ExitStatus::done;
 }

@@ -36,7 +36,8 @@ class Run {
       refuse_overwriting(*command.log, out_.files());
     }
     if (!command.overwrite) check_out();
-    if (command.log && !command.overwrite && !command.resume) xdna_gemm::cli::refuse_existing(*command.log);
+    if (command.log && !command.overwrite && !(command.resume && is_step_log(*command.log)))
+      xdna_gemm::cli::refuse_existing(*command.log);
   }
 
   ExitStatus execute() {

@@ -146,7 +146,7 @@ void OutputFolder::check_no_result() const {
   if (is_checkpoint(checkpoint())) {
     const Checkpoint old(checkpoint());
     fail(ErrorCode::invalid_argument,
-         "{} already holds a run, at step {} of {}: choose another --out, add --resume to train on, or add "
+         "{} already holds a run, at step {} of {}: choose another --out, add --resume to `train` on, or add "
          "--overwrite to replace it",
          folder_.string(), old.steps_done(), old.planned_steps());
   }

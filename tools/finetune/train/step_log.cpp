@@ -5,6 +5,13 @@
 
 namespace finetune {
 
+bool is_step_log(const std::filesystem::path& path) {
+  constexpr std::string_view start = R"({"step": 1,)";
+  std::string found(start.size(), ' ');
+  return std::filesystem::is_regular_file(path) &&
+         std::ifstream(path).read(found.data(), std::ssize(found)) && found == start;
+}
+
 StepLog::StepLog(std::filesystem::path path, std::span<const StepRecord> history,
                  std::function<void(std::string_view)> warn)
     : path_(std::move(path)), file_(path_), warn_(std::move(warn)) {

@@ -27,4 +27,7 @@ class StepLog {
   std::uintmax_t whole_lines_bytes_ = 0;
 };
 
+// Whether a StepLog has written a step to it.
+bool is_step_log(const std::filesystem::path& path);
+
 }  // namespace finetune
