@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <iterator>
 
 #include "common/progress.hpp"
 #include "gemm/commands.hpp"
@@ -48,20 +47,26 @@ std::vector<WorkloadGemm> take_head(std::vector<WorkloadGemm>& workload) {
   return taken;
 }
 
-Forecast forecast_step(const EstimateCommand& command, const ModelShape& model, Index tokens,
-                       const ContextOptions& options) {
-  std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
-  std::vector<WorkloadGemm> on_cpu;
-  // As in the fine-tuner: GPT-2 trains badly with its head in bfp16.
-  if (options.design.format == Format::bfp16 && model.linears.front().layer == Layer::qkv)
-    on_cpu = take_head(workload);
-  if (command.lora_rank)
-    std::ranges::copy(lora_workload(model, tokens, *command.lora_rank), std::back_inserter(on_cpu));
-  Forecast step = forecast(workload, options);
-  const double rest =
-      forecast(on_cpu, {.threads = options.threads, .cpu_target = options.cpu_target}).cpu_seconds;
-  for (double* seconds : {&step.cpu_seconds, &step.npu_seconds, &step.shared_seconds}) *seconds += rest;
-  return step;
+double seconds_on_cpu(std::span<const WorkloadGemm> workload, const ContextOptions& options) {
+  return forecast(workload, {.threads = options.threads, .cpu_target = options.cpu_target}).cpu_seconds;
+}
+
+// The adapters are the same for every design. They are timed once, so that their noise cannot choose one.
+void forecast_each(std::vector<Candidate>& candidates, const EstimateCommand& command, Index tokens,
+                   ContextOptions options) {
+  const ModelShape model = find_model(command.target);
+  const Progress progress("timing this CPU");
+  const double adapters =
+      command.lora_rank ? seconds_on_cpu(lora_workload(model, tokens, *command.lora_rank), options) : 0;
+  for (auto& [design, flags, step] : candidates) {
+    std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
+    // As in the fine-tuner: GPT-2 trains badly with its head in bfp16.
+    const bool spares_head = design.format == Format::bfp16 && model.linears.front().layer == Layer::qkv;
+    const double rest = adapters + (spares_head ? seconds_on_cpu(take_head(workload), options) : 0);
+    options.design = design;
+    step = forecast(workload, options);
+    for (double* seconds : {&step.cpu_seconds, &step.npu_seconds, &step.shared_seconds}) *seconds += rest;
+  }
 }
 
 // The design that was asked for, unless another is clearly faster.
@@ -97,16 +102,11 @@ OrderedJson candidate_json(const Candidate& candidate, double cpu_seconds) {
 }  // namespace
 
 ExitStatus execute(const EstimateCommand& command) {
-  ContextOptions options = command.machine.options();
+  const ContextOptions options = command.machine.options();
   const Context cpu(options);
   const Index tokens = step_tokens(command.batch, command.context);
-  const ModelShape model = find_model(command.target);
   std::vector<Candidate> candidates = candidates_beside(options.design);
-  for (Candidate& candidate : candidates) {
-    const Progress progress("timing this CPU");
-    options.design = candidate.design;
-    candidate.step = forecast_step(command, model, tokens, options);
-  }
+  forecast_each(candidates, command, tokens, options);
   const Candidate& asked = candidates.front();
   const Candidate& best = best_of(candidates);
   const double cpu_seconds = asked.step.cpu_seconds;
