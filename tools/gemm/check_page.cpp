@@ -25,7 +25,7 @@ std::string marked_cell(Position cell, std::string_view mark, std::string_view t
 // The colours are those of the cores, which repeat over C as they lie in the array.
 std::string marked_grid(Index rows, Index cols, std::string_view label, std::string_view marks) {
   return fmt::format(
-      R"svg(<div style="overflow:auto"><svg width="{0}" height="{1}" style="max-width:none" role="img" aria-label="{2}">)svg"
+      R"svg(<div style="overflow:auto;flex:none"><svg width="{0}" height="{1}" style="max-width:none" role="img" aria-label="{2}">)svg"
       R"svg(<rect width="{0}" height="{1}" fill="url(#C)"/>{3}</svg></div>)svg",
       cols * cell_pixels, rows * cell_pixels, label, marks);
 }
