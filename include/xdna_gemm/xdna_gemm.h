@@ -1,8 +1,9 @@
 /* The C interface, for C99 and later. No exception crosses it: a function that can fail returns a code, and
  * xdna_gemm_last_error() then gives the cause and the fix.
  *
- * Its ABI is stable. Structs that are passed by value never change. Those that begin with `struct_bytes` grow
- * at their end, by fields whose zero changes nothing, and work with older and newer libraries alike. */
+ * Its ABI is stable within one soname. Structs that are passed by value never change. Those that begin with
+ * `struct_bytes` grow at their end, by fields whose zero changes nothing, and work with older and newer
+ * libraries alike. */
 #pragma once
 
 #include <stddef.h>
