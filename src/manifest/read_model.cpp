@@ -20,12 +20,9 @@ ModelShape gated_decoder(const ConfigFile& file) {
           channels,
           vocabulary,
           {
-              {Layer::query, channels, heads * head_channels, layers},
-              {Layer::key, channels, key_heads * head_channels, layers},
-              {Layer::value, channels, key_heads * head_channels, layers},
+              {Layer::qkv, channels, (heads + 2 * key_heads) * head_channels, layers},
               {Layer::attention_projection, heads * head_channels, channels, layers},
-              {Layer::gate, channels, mlp_channels, layers},
-              {Layer::up, channels, mlp_channels, layers},
+              {Layer::fc, channels, 2 * mlp_channels, layers},
               {Layer::mlp_projection, mlp_channels, channels, layers},
               {Layer::logits, channels, vocabulary, 1},
           }};

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 import subprocess
 
 import pytest
@@ -32,11 +33,14 @@ def test_a_steps_products_are_those_of_the_linear_layers(build_folder, tmp_path,
     (tmp_path / "config.json").write_text(json.dumps(SIZES | fields))
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(tmp_path))
-    expected = collections.Counter()
-    for layer in model.modules():
+    sizes = {}
+    for name, layer in model.named_modules():
         if isinstance(layer, torch.nn.Linear):
-            out, into = layer.weight.shape
-            expected.update([(14, into, out), (14, out, into), *([] if lora else [(out, 14, into)])])
+            stack = re.sub(r"\b[kv]_proj", "q_proj", name).replace("up_proj", "gate_proj")
+            sizes[stack] = (sizes.get(stack, (0,))[0] + layer.out_features, layer.in_features)
+    expected = collections.Counter()
+    for out, into in sizes.values():
+        expected.update([(14, into, out), (14, out, into), *([] if lora else [(out, 14, into)])])
 
     def run(command):
         options = [tmp_path, "--batch=2", "--context=7", "--json", *(["--lora-rank=8"] if lora else [])]

@@ -61,7 +61,7 @@ void forecast_each(std::vector<Candidate>& candidates, const EstimateCommand& co
   for (auto& [design, flags, step] : candidates) {
     std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
     // As in the fine-tuner: GPT-2 trains badly with its head in bfp16.
-    const bool spares_head = design.format == Format::bfp16 && model.linears.front().layer == Layer::qkv;
+    const bool spares_head = design.format == Format::bfp16 && model.linears[2].out == model.linears[3].in;
     const double rest = adapters + (spares_head ? seconds_on_cpu(take_head(workload), options) : 0);
     options.design = design;
     step = forecast(workload, options);

@@ -40,21 +40,30 @@ class Linears {
                 MatrixView<float> dx, float beta = 0);
 
  private:
-  struct State {
+  // The rows of a weight that one context multiplies: all of them, unless its modules' formats differ.
+  struct Product {
     xdna_gemm::Context context;
-    Weight weight;
+    Stretch rows;
+    InputView weight;
+    xdna_gemm::PackedMatrix packed;  // what `weight` views, if that is a snapshot
     xdna_gemm::KeptMatrix kept;
-    Activation low;           // x A^T, scaled
+  };
+
+  struct State {
+    std::vector<Product> products;
+    std::vector<Module> adapters;
+    Activation low;           // [tokens, adapters x rank]: each one's x A^T, scaled
     float gradient_beta = 0;  // 1 once there is something to add to
   };
 
-  const Linear* adapter_of(const Linear& layer) const;
+  static std::vector<Product> products_of(const Linear& layer, const Backends& backends);
   void add_weight_gradients(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
                             float beta);
-  void adapter_backward(MatrixView<const float> x, const Linear& adapter, MatrixView<const float> dy,
-                        MatrixView<float> dx, float gradient_beta);
+  void adapters_forward(MatrixView<const float> x, State& state, MatrixView<float> y);
+  void adapters_backward(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
+                         MatrixView<float> dx, float gradient_beta);
 
-  const Parameters* adapter_;
+  bool is_frozen_;
   float adapter_scale_;
   xdna_gemm::Context f32_;
   Profile& profile_;

@@ -50,4 +50,9 @@ MatrixView<T> rows_of(MatrixView<T> matrix, Stretch rows) {
   return matrix.block(rows.begin, 0, rows.size(), matrix.cols);
 }
 
+template <class T>
+MatrixView<T> columns_of(MatrixView<T> matrix, Stretch columns) {
+  return matrix.block(0, columns.begin, matrix.rows, columns.size());
+}
+
 }  // namespace finetune

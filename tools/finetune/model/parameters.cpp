@@ -22,7 +22,7 @@ class Parameters::Carver {
     const Weight output = config_.ties_head
                               ? whole_.token_embedding
                               : table("lm_head.weight", config_.vocabulary, config_.padded_vocabulary());
-    whole_.head = whole_.linears.emplace_back(Linear{whole_.linears.size(), head_name, output});
+    whole_.head = whole_.linears.emplace_back(head(output));
     if (!layout_.lora || layout_.lora->tokens.empty()) return;
     whole_.token_rows = take(std::ssize(layout_.lora->tokens), config_.channels);
     whole_.tensors_.push_back(
@@ -31,14 +31,23 @@ class Parameters::Carver {
   }
 
  private:
+  struct Part {
+    std::string name;
+    Index out;
+  };
+
+  Linear head(const Weight& weight) const {
+    return {whole_.linears.size(), {{head_name, {0, config_.padded_vocabulary()}}}, weight};
+  }
+
   Block gpt2_block(const std::string& prefix) {
     const Index c = config_.channels;
     return {.attention_norm = norm(prefix + "ln_1", c),
-            .qkv = linear(prefix + "attn.c_attn", c, 3 * c, true),
-            .attention_projection = linear(prefix + "attn.c_proj", c, c, true),
+            .qkv = linear({{prefix + "attn.c_attn", 3 * c}}, c, true),
+            .attention_projection = linear({{prefix + "attn.c_proj", c}}, c, true),
             .mlp_norm = norm(prefix + "ln_2", c),
-            .fc = linear(prefix + "mlp.c_fc", c, config_.mlp_channels, true),
-            .mlp_projection = linear(prefix + "mlp.c_proj", config_.mlp_channels, c, true)};
+            .fc = linear({{prefix + "mlp.c_fc", config_.mlp_channels}}, c, true),
+            .mlp_projection = linear({{prefix + "mlp.c_proj", c}}, config_.mlp_channels, true)};
   }
 
   Block llama_block(const std::string& prefix) {
@@ -49,17 +58,18 @@ class Parameters::Carver {
       return config_.normalises_heads() ? norm(attention + name, config_.head_channels) : Norm{};
     };
     return {.attention_norm = norm(prefix + "input_layernorm", c),
-            .query = linear(attention + "q_proj", c, config_.query_channels(), config_.has_qkv_bias),
-            .key = linear(attention + "k_proj", c, config_.key_channels(), config_.has_qkv_bias),
-            .value = linear(attention + "v_proj", c, config_.key_channels(), config_.has_qkv_bias),
+            .qkv = linear({{attention + "q_proj", config_.query_channels()},
+                           {attention + "k_proj", config_.key_channels()},
+                           {attention + "v_proj", config_.key_channels()}},
+                          c, config_.has_qkv_bias),
             .query_norm = head_norm("q_norm"),
             .key_norm = head_norm("k_norm"),
             .attention_projection =
-                linear(attention + "o_proj", config_.query_channels(), c, config_.has_projection_bias),
+                linear({{attention + "o_proj", c}}, config_.query_channels(), config_.has_projection_bias),
             .mlp_norm = norm(prefix + "post_attention_layernorm", c),
-            .gate = linear(prefix + "mlp.gate_proj", c, wide, config_.has_mlp_bias),
-            .up = linear(prefix + "mlp.up_proj", c, wide, config_.has_mlp_bias),
-            .mlp_projection = linear(prefix + "mlp.down_proj", wide, c, config_.has_mlp_bias)};
+            .fc = linear({{prefix + "mlp.gate_proj", wide}, {prefix + "mlp.up_proj", wide}}, c,
+                         config_.has_mlp_bias),
+            .mlp_projection = linear({{prefix + "mlp.down_proj", c}}, wide, config_.has_mlp_bias)};
   }
 
   MatrixView<float> take(Index rows, Index cols) {
@@ -74,24 +84,29 @@ class Parameters::Carver {
     return {xdna_gemm::row_major<float>(nullptr, rows, cols)};
   }
 
-  // `stored` is how a file has the weight.
-  void list(Weight& weight, const NamedTensor& stored, std::string_view layer, bool packs) {
-    if (!packs) return whole_.tensors_.push_back(stored);
-    if (pack_) weight.packed = pack_(stored, layer, weight.wide.rows);
+  // Of a dense matrix that may have no data.
+  static MatrixView<float> part_of(MatrixView<float> whole, Stretch rows) {
+    return xdna_gemm::row_major(whole.data != nullptr ? &whole(rows.begin, 0) : nullptr, rows.size(),
+                                whole.cols);
   }
 
   Weight table(const std::string& name, Index rows, Index padded_rows) {
     if (layout_.lora) return {};
     Weight padded = weight(padded_rows, config_.channels, layout_.packing.tables);
-    list(padded, {name, xdna_gemm::row_major(padded.wide.data, rows, config_.channels)}, head_name,
-         layout_.packing.tables);
+    const NamedTensor stored{name, part_of(padded.wide, {0, rows}), false,
+                             (padded_rows - rows) * config_.channels};
+    if (!layout_.packing.tables) whole_.tensors_.push_back(stored);
+    if (layout_.packing.tables && pack_) padded.packed = pack_(head(padded), {&stored, 1});
     return padded;
+  }
+
+  static std::span<float> span_of(MatrixView<float> dense) {
+    return {dense.data, static_cast<std::size_t>(dense.data != nullptr ? dense.rows * dense.cols : 0)};
   }
 
   std::span<float> vector(const std::string& name, Index size) {
     if (layout_.lora) return {};
-    float* const data = whole_.tensors_.emplace_back(NamedTensor{name, take(1, size), true}).values.data;
-    return {data, static_cast<std::size_t>(data != nullptr ? size : 0)};
+    return span_of(whole_.tensors_.emplace_back(NamedTensor{name, take(1, size), true}).values);
   }
 
   Norm norm(const std::string& name, Index size) {
@@ -100,23 +115,45 @@ class Parameters::Carver {
              config_.is_gpt2() ? vector(name + ".bias", size) : std::span<float>()});
   }
 
-  Linear linear(const std::string& name, Index in, Index out, bool has_bias) {
-    Linear layer{whole_.linears.size(), config_.is_gpt2() ? "transformer." + name : name};
-    if (!layout_.lora) {
-      layer.weight = weight(out, in, layout_.packing.blocks);
-      const MatrixView<float> wide = layer.weight.wide;
-      list(layer.weight, {name + ".weight", config_.is_gpt2() ? wide.transposed() : wide}, layer.name,
-           layout_.packing.blocks);
-      if (has_bias) layer.bias = vector(name + ".bias", out);
-    } else if (layout_.lora->adapts(layer.name)) {
-      const auto matrix = [&](char letter, Index rows, Index cols) {
-        const std::string stored_name = fmt::format("base_model.model.{}.lora_{}.weight", layer.name, letter);
-        return whole_.tensors_.emplace_back(NamedTensor{stored_name, take(rows, cols)}).values;
-      };
-      layer.lora_a = matrix('A', layout_.lora->rank, in);
-      layer.lora_b = matrix('B', out, layout_.lora->rank);
+  Linear linear(const std::vector<Part>& parts, Index in, bool has_bias) {
+    Linear layer{whole_.linears.size()};
+    Index out = 0;
+    for (const Part& part : parts) {
+      layer.modules.push_back(
+          {config_.is_gpt2() ? "transformer." + part.name : part.name, {out, out + part.out}});
+      out += part.out;
     }
+    if (layout_.lora) {
+      for (Module& module : layer.modules) adapt(module, in, *layout_.lora);
+      return whole_.linears.emplace_back(layer);
+    }
+    layer.weight = weight(out, in, layout_.packing.blocks);
+    const MatrixView<float> bias = has_bias ? take(1, out) : MatrixView<float>();
+    layer.bias = span_of(bias);
+    std::vector<NamedTensor> to_pack;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Stretch rows = layer.modules[i].rows;
+      const MatrixView<float> wide = part_of(layer.weight.wide, rows);
+      (layout_.packing.blocks ? to_pack : whole_.tensors_)
+          .push_back({parts[i].name + ".weight", config_.is_gpt2() ? wide.transposed() : wide});
+      if (!has_bias) continue;
+      whole_.tensors_.push_back(
+          {parts[i].name + ".bias",
+           xdna_gemm::row_major(bias.data != nullptr ? bias.data + rows.begin : nullptr, 1, rows.size()),
+           true});
+    }
+    if (layout_.packing.blocks && pack_) layer.weight.packed = pack_(layer, to_pack);
     return whole_.linears.emplace_back(layer);
+  }
+
+  void adapt(Module& module, Index in, const Lora& lora) {
+    if (!lora.adapts(module.name)) return;
+    const auto matrix = [&](char letter, Index rows, Index cols) {
+      const std::string name = fmt::format("base_model.model.{}.lora_{}.weight", module.name, letter);
+      return whole_.tensors_.emplace_back(NamedTensor{name, take(rows, cols)}).values;
+    };
+    module.lora_a = matrix('A', lora.rank, in);
+    module.lora_b = matrix('B', module.rows.size(), lora.rank);
   }
 
   Parameters& whole_;
@@ -147,8 +184,9 @@ std::string Parameters::head_module(const Config& config) {
 
 std::vector<std::string> Parameters::linear_names(const Config& config) {
   const Parameters unallocated(config, Unallocated{});
-  std::vector<std::string> names(unallocated.linears.size());
-  std::ranges::transform(unallocated.linears, names.begin(), &Linear::name);
+  std::vector<std::string> names;
+  for (const Linear& layer : unallocated.linears)
+    std::ranges::transform(layer.modules, std::back_inserter(names), &Module::name);
   return names;
 }
 

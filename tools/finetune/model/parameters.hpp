@@ -27,15 +27,22 @@ struct Weight {
 
 inline constexpr const char* head_name = "lm_head";
 
-struct Linear {
-  std::size_t id = 0;     // its place in Parameters::linears
-  std::string name;       // as Transformers names the module
-  Weight weight;          // [out, in]
-  std::span<float> bias;  // [out], or none
+// What Transformers and PEFT call a layer.
+struct Module {
+  std::string name;
+  Stretch rows;  // of its Linear's weight, and so columns of the output
 
-  // An adapter has these instead, if it adapts the layer.
+  // Only in an adapter, and only if it adapts the module.
   MatrixView<float> lora_a;  // [rank, in]
-  MatrixView<float> lora_b;  // [out, rank]
+  MatrixView<float> lora_b;  // [rows, rank]
+};
+
+// Modules that read the same input, such as Q, K and V, are stacked to make one product.
+struct Linear {
+  std::size_t id = 0;  // its place in Parameters::linears
+  std::vector<Module> modules;
+  Weight weight;          // [out, in]; an adapter has none
+  std::span<float> bias;  // [out], or none
 };
 
 struct Norm {
@@ -48,16 +55,11 @@ struct Norm {
 struct Block {
   Norm attention_norm;
   Linear qkv;
-  Linear query;
-  Linear key;
-  Linear value;
   Norm query_norm;
   Norm key_norm;
   Linear attention_projection;
   Norm mlp_norm;
-  Linear fc;
-  Linear gate;
-  Linear up;
+  Linear fc;  // in a gated MLP, the gate and then what it multiplies
   Linear mlp_projection;
 };
 
@@ -67,6 +69,7 @@ struct NamedTensor {
   std::string name;  // such as "h.0.attn.c_attn.weight": GPT-2's lack the "transformer." prefix
   MatrixView<float> values;
   bool is_vector = false;  // one dimension in a file, and one row here
+  Index padding = 0;       // zeros that follow the values in memory
 };
 
 // Which frozen matrices are packed, and so rounded to bf16.
@@ -94,9 +97,9 @@ class Parameters {
     double bytes() const { return 4.0 * static_cast<double>(wide) + 2.0 * static_cast<double>(packed); }
   };
 
-  // Supplies `tensor`, which has no data, as the [out, in] matrix of `layer`, padded to so many rows.
+  // Supplies the [out, in] matrix of `layer`, from a tensor for each of its modules. Those have no data.
   using Packer =
-      std::function<xdna_gemm::PackedMatrix(const NamedTensor& tensor, std::string_view layer, Index rows)>;
+      std::function<xdna_gemm::PackedMatrix(const Linear& layer, std::span<const NamedTensor> stored)>;
 
   // All zeros, but for the matrices that the layout packs, which `pack` supplies in turn.
   explicit Parameters(const Layout& layout, const Packer& pack = {});

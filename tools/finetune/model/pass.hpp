@@ -20,8 +20,8 @@ struct Saved {
   Normalised keys;
   Activation attended;
   Normalised mlp_input;
-  Activation pre_activation;  // of GELU or of the gate
-  Activation hidden;          // GELU's output, or what the gate multiplies
+  Activation pre_activation;  // of GELU; or of the gate, and beside it what the gate multiplies
+  Activation hidden;          // GELU's output
 };
 
 class Pass {

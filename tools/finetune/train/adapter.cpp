@@ -89,8 +89,10 @@ Parameters new_adapter(const Layout& layout, std::uint64_t seed) {
   Parameters adapter(layout);
   Random random(scramble(~seed));
   for (const Linear& layer : adapter.linears) {
-    for (float& value : std::span(layer.lora_a.data, layer.lora_a.rows * layer.lora_a.cols))
-      value = static_cast<float>((2 * random.uniform() - 1) / std::sqrt(layer.lora_a.cols));
+    for (const Module& module : layer.modules) {
+      for (float& value : std::span(module.lora_a.data, module.lora_a.rows * module.lora_a.cols))
+        value = static_cast<float>((2 * random.uniform() - 1) / std::sqrt(module.lora_a.cols));
+    }
   }
   return adapter;
 }

@@ -58,8 +58,13 @@ std::string describe_model(const Config& config) {
                      rotary.low_turns, rotary.high_turns, rotary.original_positions);
 }
 
+// In the tensors' order, which is not that of memory where modules are stacked.
 std::string describe_values(const Parameters& parameters) {
-  return "the fingerprint " + fingerprint(std::as_bytes(parameters.values())) + parameters.packed_fingerprint;
+  Fingerprint wide;
+  for (const NamedTensor& tensor : parameters.tensors())
+    wide.add(std::as_bytes(
+        std::span(tensor.values.data, tensor.values.rows * tensor.values.cols + tensor.padding)));
+  return "the fingerprint " + wide.text() + parameters.packed_fingerprint;
 }
 
 std::string describe_layer_formats(const Backends& backends) {

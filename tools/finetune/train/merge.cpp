@@ -12,14 +12,16 @@ double merge_adapter(const Parameters& adapter, Parameters& weights) {
   double change_squares = 0;
   double error_squares = 0;
   for (const Linear& layer : adapter.linears) {
-    if (layer.lora_a.empty()) continue;
-    Matrix<float> change(layer.lora_b.rows, layer.lora_a.cols);
-    f32.gemm(layer.lora_b, layer.lora_a, change, {.alpha = lora.scale()});
-    float* weight = weights.linears[layer.id].weight.wide.data;
-    for (const float step : change.values()) {
-      const float merged = *weight++ += step;
-      change_squares += std::pow(step, 2);
-      error_squares += std::pow(to_float(xdna_gemm::to_bf16(merged)) - merged, 2);
+    for (const Module& module : layer.modules) {
+      if (module.lora_a.empty()) continue;
+      Matrix<float> change(module.lora_b.rows, module.lora_a.cols);
+      f32.gemm(module.lora_b, module.lora_a, change, {.alpha = lora.scale()});
+      float* weight = &weights.linears[layer.id].weight.wide(module.rows.begin, 0);
+      for (const float step : change.values()) {
+        const float merged = *weight++ += step;
+        change_squares += std::pow(step, 2);
+        error_squares += std::pow(to_float(xdna_gemm::to_bf16(merged)) - merged, 2);
+      }
     }
   }
   for (Index i = 0; const Token token : lora.tokens)

@@ -48,7 +48,7 @@ void check_tied(const StoredTensors::Entry& head, const Parameters& weights) {
 
 bool rounds(const xdna_gemm::Context& context) { return context.design().format != xdna_gemm::Format::f32; }
 
-using PackLayer = std::function<xdna_gemm::PackedMatrix(std::string_view layer, InputView weight)>;
+using PackLayer = std::function<xdna_gemm::PackedMatrix(const Linear& layer, InputView weight)>;
 
 Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& pack) {
   const std::vector<fs::path> paths = weight_files(folder);
@@ -62,8 +62,11 @@ Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& p
     head = {};
 
   Fingerprint packed;
-  Parameters weights(layout, [&](const NamedTensor& tensor, std::string_view layer, Index rows) {
-    const Matrix<Bf16> values = read_rounded(stored.take(tensor.name, folder / config_name), tensor, rows);
+  Parameters weights(layout, [&](const Linear& layer, std::span<const NamedTensor> parts) {
+    Matrix<Bf16> values(layer.weight.wide.rows, layer.weight.wide.cols);
+    for (std::size_t i = 0; i < parts.size(); ++i)
+      read_rounded(stored.take(parts[i].name, folder / config_name), parts[i],
+                   &values(layer.modules[i].rows.begin, 0));
     packed.add(std::as_bytes(values.values()));
     return pack(layer, values);
   });
@@ -114,8 +117,11 @@ Parameters load_frozen_weights(const fs::path& folder, const Backends& backends)
   // A context in f32 would widen a bf16 file's weights.
   const xdna_gemm::Context bf16 =
       cpu_context(backends.main, xdna_gemm::Format::bf16, backends.main.threads());
-  return load(folder, frozen_layout(folder, backends), [&](std::string_view layer, InputView weight) {
-    return (rounds(backends.of(layer)) ? backends.of(layer) : bf16).pack(weight);
+  return load(folder, frozen_layout(folder, backends), [&](const Linear& layer, InputView weight) {
+    const auto on_main = [&](const Module& module) { return &backends.of(module.name) == &backends.main; };
+    const xdna_gemm::Context& owner =
+        std::ranges::any_of(layer.modules, on_main) ? backends.main : backends.of(layer.modules.front().name);
+    return (rounds(owner) ? owner : bf16).pack(weight);
   });
 }
 

@@ -101,13 +101,11 @@ void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& na
   copy_in_blocks(stored, tensor.values, std::identity());
 }
 
-Matrix<Bf16> read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Index rows) {
+void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded) {
   const std::string& name = stored.tensor->name;
   check_shape(*stored.file, name, tensor);
   const MatrixView<float> shape = tensor.values;
-  Matrix<Bf16> rounded(rows, std::max(shape.row_stride, shape.col_stride));
-  const MatrixView<Bf16> values{rounded.view().data, shape.rows, shape.cols, shape.row_stride,
-                                shape.col_stride};
+  const MatrixView<Bf16> values{rounded, shape.rows, shape.cols, shape.row_stride, shape.col_stride};
   if (values.col_stride == 1 && stored.tensor->dtype == "BF16") {
     stored.file->read_bf16(name, storage_of(values));
   } else {
@@ -115,7 +113,6 @@ Matrix<Bf16> read_rounded(const StoredTensors::Entry& stored, const NamedTensor&
     stored.file->read(name, wide.values());
     copy_in_blocks(wide, values, xdna_gemm::to_bf16);
   }
-  return rounded;
 }
 
 void declare_tensors(const Parameters& parameters, const std::string& prefix,

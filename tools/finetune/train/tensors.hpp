@@ -39,8 +39,8 @@ class StoredTensors {
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor);
 
-// The same into a new matrix of so many rows, where `tensor` gives only the shape and the orientation.
-Matrix<Bf16> read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Index rows);
+// The same, rounded, into a dense [out, in] matrix. `tensor` gives only the shape and the orientation.
+void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded);
 
 // `type` is that of the file.
 void declare_tensors(const Parameters& parameters, const std::string& prefix,
