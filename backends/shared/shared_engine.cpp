@@ -6,6 +6,7 @@
 
 #include "backends/cpu/cpu_engine.hpp"
 #include "backends/shared/rates.hpp"
+#include "src/front/turns.hpp"
 #include "support/fail.hpp"
 
 namespace xdna_gemm::shared {
@@ -40,7 +41,7 @@ class SharedEngine final : public detail::Engine {
   }
 
   std::shared_ptr<detail::InFlight> submit(const detail::Product& product) override {
-    return begin(product, Caller::submits);
+    return begin(product, detail::is_taking_turns() ? Caller::takes_turns : Caller::submits);
   }
 
   void wait(detail::InFlight& product) override { npu_->wait(product); }

@@ -18,7 +18,10 @@ double seconds_with(Index npu_columns, Index columns, const Costs& costs, Caller
   const double staging = costs.staging_a + share * costs.other_staging;
   const double on_cpu = (1 - share) * costs.on_cpu;
   const double on_npu = costs.on_npu(npu_columns);
-  return caller == Caller::submits ? std::max(staging + on_cpu, on_npu) : staging + std::max(on_cpu, on_npu);
+  if (caller == Caller::waits) return staging + std::max(on_cpu, on_npu);
+  // The rest of a training step takes the CPU at least a tenth as long as its products would.
+  const double other_work = caller == Caller::takes_turns ? 0.1 * costs.on_cpu : 0;
+  return std::max(staging + on_cpu, on_npu - other_work);
 }
 
 Index best_columns(Index columns, Index block_columns, const Costs& costs, Caller caller) {

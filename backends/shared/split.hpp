@@ -18,8 +18,9 @@ struct Costs {
   std::function<double(Index columns)> on_npu;
 };
 
-// A product that is submitted leaves the NPU at work while the host stages and finishes others.
-enum class Caller { waits, submits };
+// A product that is submitted leaves the NPU at work while the host stages and finishes others. A part
+// that runs out of phase also leaves the host the other parts' attention, norms and adapters.
+enum class Caller { waits, submits, takes_turns };
 
 double seconds_with(Index npu_columns, Index columns, const Costs& costs, Caller caller);
 

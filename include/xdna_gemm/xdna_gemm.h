@@ -193,6 +193,10 @@ XDNA_GEMM_API int xdna_gemm_submit_packed(const xdna_gemm_context* context, xdna
 /* Returns the product's result, and frees the handle whatever that is. It accepts NULL. */
 XDNA_GEMM_API int xdna_gemm_wait(xdna_gemm_pending* pending);
 
+/* Calls work(0, data) to work(parts - 1, data), which take turns on the calling thread: wherever one would
+ * wait for the NPU, the next goes on. out_of_phase.hpp has the rules. */
+XDNA_GEMM_API int xdna_gemm_run_out_of_phase(int parts, void (*work)(int part, void* data), void* data);
+
 /* ---- Batches: as xdna_gemm_matmul for each in turn, with one epilogue. All are checked before the first
  * runs. ---- */
 

@@ -10,6 +10,7 @@
 #include "support/number.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/named_options.hpp"
+#include "xdna_gemm/out_of_phase.hpp"
 #include "xdna_gemm/xdna_gemm.h"
 
 struct xdna_gemm_context {
@@ -330,6 +331,13 @@ int xdna_gemm_wait(xdna_gemm_pending* pending) {
   const std::unique_ptr<xdna_gemm_pending> owned(pending);
   return guarded([&] {
     if (owned) owned->product.wait();
+  });
+}
+
+int xdna_gemm_run_out_of_phase(int parts, void (*work)(int part, void* data), void* data) {
+  return guarded([&] {
+    required(work, "work");
+    xdna_gemm::run_out_of_phase(parts, [&](int part) { work(part, data); });
   });
 }
 

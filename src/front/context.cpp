@@ -6,6 +6,7 @@
 #include "src/base/names.hpp"
 #include "src/front/engine.hpp"
 #include "src/front/operands.hpp"
+#include "src/front/turns.hpp"
 #include "src/runtime/fork_guard.hpp"
 #include "src/runtime/team.hpp"
 #include "support/fail.hpp"
@@ -70,6 +71,23 @@ std::shared_ptr<detail::InFlight> run(detail::Engine& engine, const detail::Prod
   if (when == Return::when_submitted) return engine.submit(product);
   engine.multiply(product);
   return nullptr;
+}
+
+// `exact` has nothing to wait for, but must take the same turns as the NPU to give its bits.
+bool ends_turns(const detail::Engine& engine) { return engine.settings.backend != Backend::cpu; }
+
+void await_product(detail::Engine& engine, const std::shared_ptr<detail::InFlight>& product) {
+  if (ends_turns(engine)) detail::end_turn();
+  if (!product) return;
+  const ForkGuard whole;
+  const DefaultFloatEnvironment environment;
+  engine.wait(*product);
+}
+
+void run_to_end(detail::Engine& engine, const detail::Product& product) {
+  if (ends_turns(engine) && detail::is_taking_turns())
+    return await_product(engine, run(engine, product, Return::when_submitted));
+  run(engine, product, Return::when_complete);
 }
 
 template <class T>
@@ -144,19 +162,18 @@ Pending& Pending::operator=(Pending&& other) noexcept {
 }
 
 Pending::~Pending() {
+  const std::shared_ptr<detail::Engine> engine = engine_;
   try {
     wait();
   } catch (...) {
     const ForkGuard whole;
-    engine_->drop_fault(std::current_exception());
+    engine->drop_fault(std::current_exception());
   }
 }
 
 void Pending::wait() {
-  if (!product_) return;
-  const ForkGuard whole;
-  const DefaultFloatEnvironment environment;
-  engine_->wait(*std::exchange(product_, nullptr));
+  if (const auto engine = std::exchange(engine_, nullptr))
+    await_product(*engine, std::exchange(product_, nullptr));
 }
 
 Context::Context() : Context(ContextOptions{}) {}
@@ -166,19 +183,19 @@ Context::Context(const ContextOptions& options) {
 }
 
 void Context::gemm(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {
-  run(*engine_, {a, b, {c, epilogue}}, Return::when_complete);
+  run_to_end(*engine_, {a, b, {c, epilogue}});
 }
 
 void Context::gemm(InputView a, const PackedMatrix& b, MatrixView<float> c, const Epilogue& epilogue) const {
-  run(*engine_, {a, own_view(b), {c, epilogue}}, Return::when_complete);
+  run_to_end(*engine_, {a, own_view(b), {c, epilogue}});
 }
 
 void Context::gemm(InputView a, InputView b, Bf16Output c, const Epilogue& epilogue) const {
-  run(*engine_, {a, b, {c.view, epilogue}}, Return::when_complete);
+  run_to_end(*engine_, {a, b, {c.view, epilogue}});
 }
 
 void Context::gemm(InputView a, const PackedMatrix& b, Bf16Output c, const Epilogue& epilogue) const {
-  run(*engine_, {a, own_view(b), {c.view, epilogue}}, Return::when_complete);
+  run_to_end(*engine_, {a, own_view(b), {c.view, epilogue}});
 }
 
 Pending Context::submit(InputView a, InputView b, MatrixView<float> c, const Epilogue& epilogue) const {

@@ -40,6 +40,8 @@ TEST_CASE("the best split balances the sides and leaves a slow NPU out") {
   };
   CHECK(best(1, 0.5, shared::Caller::waits) == 600);
   CHECK(best(1, 0.5, shared::Caller::submits) == 800);  // 1 - s + s/2 = s
+  CHECK(best(0.16, 0.05, shared::Caller::submits) == 1100);
+  CHECK(best(0.16, 0.05, shared::Caller::takes_turns) == 1200);  // the CPU has enough to do
   CHECK(best(1.0 / 3, 0, shared::Caller::waits) == 900);
   CHECK(best(10, 0.5, shared::Caller::submits) == 0);
   CHECK(best(0.01, 1, shared::Caller::waits) == 0);
