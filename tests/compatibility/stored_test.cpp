@@ -4,11 +4,13 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "tests/support/matrices.hpp"
 #include "tests/support/process.hpp"
 #include "xdna_gemm/context.hpp"
 #include "xdna_gemm/manifest.hpp"
+#include "xdna_gemm/safetensors.hpp"
 #include "xdna_gemm/xclbin.hpp"
 
 namespace xdna_gemm::test {
@@ -21,12 +23,12 @@ using nlohmann::json;
 struct Stored : ScratchFolder {
   Stored() { fs::copy(STORED_FOLDER, path(), fs::copy_options::recursive); }
 
-  Outcome finetune(const std::string& arguments) const {
+  Outcome finetune(const std::string& arguments, int status = 0) const {
     const Outcome outcome = run_process(
         {"/bin/sh", "-c", R"("$0" )" + arguments + " --format f32 --threads 1", XDNA_FINETUNE_PROGRAM},
         path());
     INFO(arguments, "\n", outcome.err);
-    REQUIRE(outcome.status == 0);
+    REQUIRE(outcome.status == status);
     return outcome;
   }
 
@@ -74,6 +76,36 @@ TEST_CASE_FIXTURE(Stored, "a checkpoint of version 2 resumes with its release's 
 
 TEST_CASE_FIXTURE(Stored, "a LoRA checkpoint of version 2 resumes with its release's defaults and losses") {
   check_resumes("0.2/lora", "--model llama --data chats.jsonl --lora-rank 2 --lora-alpha 256");
+}
+
+// Its release trained on the four answers that are marked as bad.
+TEST_CASE_FIXTURE(Stored,
+                  "a checkpoint of misread data goes on, when told to, with its weights and moments") {
+  const auto resume = [&](const char* options, int status = 0) {
+    const std::string command =
+        "train --model llama --data labelled.jsonl --out 0.2/misread --resume "
+        "--keep-best --validate-every 1 --validation-tokens 16 ";
+    return finetune(command + options, status);
+  };
+  CHECK(resume("--steps 2", 2).err.find("add --allow-new-data") != std::string::npos);
+  CHECK(resume("--steps 2 --allow-new-data --seed 1", 2).err.find("--seed was 0") != std::string::npos);
+  CHECK(resume("--steps 2 --allow-new-data").err.find("Going on with new data") != std::string::npos);
+
+  const SafetensorsReader released(fs::path(STORED_FOLDER) / "0.2/misread/training.checkpoint");
+  const SafetensorsReader today(*this / "0.2/misread/training.checkpoint");
+  CHECK(today.metadata().at("--data").starts_with("8 examples"));
+  for (const TensorInfo& tensor : released.tensors()) {
+    CAPTURE(tensor.name);
+    std::vector<float> before(std::reduce(tensor.shape.begin(), tensor.shape.end(), 1L, std::multiplies()));
+    std::vector<float> after(before.size());
+    released.read(tensor.name, before);
+    today.read(tensor.name, after);
+    if (tensor.name == "validation")
+      CHECK(std::ranges::count(after, -1) == 2);  // only step 2 has a loss on the new data
+    else
+      CHECK(after == before);
+  }
+  CHECK(resume("--steps 5").err.find("Resuming after step 2") != std::string::npos);
 }
 
 TEST_CASE_FIXTURE(Stored, "saved models and an adapter have the losses that their releases measured") {

@@ -31,6 +31,7 @@ struct TrainCommand {
   std::vector<std::string> lora_targets;
   std::optional<Index> save_every_steps;
   bool resume = false;
+  bool allow_new_data = false;
   bool overwrite = false;
   Index sample_tokens = 0;
   std::string prompt;

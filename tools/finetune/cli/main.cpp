@@ -146,6 +146,8 @@ void declare(CLI::App& app, TrainCommand& command) {
   files.count("--save-every", command.save_every_steps, 1,
               "Steps between saves; by default ten minutes' worth");
   CLI::Option* const resume = files.flag("--resume", command.resume, "Go on from the checkpoint in --out");
+  files.flag("--allow-new-data", command.allow_new_data, "Resume though the data is not the checkpoint's")
+      ->needs(resume);
   files
       .flag("--overwrite", command.overwrite,
             "Replace the run in --out and the log, and rename others' files that are in the way")

@@ -100,9 +100,11 @@ class Run {
            out_.checkpoint().string(), checkpoint.steps_done(), settings_.steps);
     }
     load_initial_weights();  // for their fingerprint
-    TrainingState state = checkpoint.load(plan_.trained, identity_);
+    TrainingState state = checkpoint.load(plan_.trained, identity_, command_.allow_new_data);
+    if (const auto change = checkpoint.change_of_data(identity_))
+      note(fmt::format("Going on with new data, on which validation starts afresh: {}", *change));
     // A checkpoint may hold the best of steps that are all worse than the start.
-    if (settings_.keep_best && state.best_step() == 0) {
+    if (settings_.keep_best && state.validation_losses.contains(0) && state.best_step() == 0) {
       state.best_weights.reset();
       state.best_weights = load_initial_weights();
     }

@@ -28,6 +28,11 @@ constexpr std::string_view share_prefix = "npu_columns ";  // and a shape
 // A resume may name another, as it may another backend.
 constexpr const char* share_key = "--npu-share";
 
+// The context follows from the data, if that is examples.
+constexpr const char* data_key = "--data";
+constexpr const char* validation_data_key = "--validation-data";
+constexpr const char* context_key = "--context";
+
 // Checkpoints of release 0.1 lack these, and resume without the check.
 constexpr const char* weights_key = "--model (its weights)";
 constexpr const char* rounding_key = "--rounding";
@@ -101,8 +106,8 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {adapter_key, lora ? describe_values(*inputs.adapter) : off},
       {"--model", describe_model(inputs.model.config())},
       {weights_key, describe_values(inputs.model)},
-      {"--data", describe_data(inputs.data)},
-      {"--validation-data", inputs.validation_data != nullptr ? describe_data(*inputs.validation_data) : off},
+      {data_key, describe_data(inputs.data)},
+      {validation_data_key, inputs.validation_data != nullptr ? describe_data(*inputs.validation_data) : off},
       {"--keep-best", settings.keep_best
                           ? fmt::format("on, validating every {}", settings.validate_every.value_or(0))
                           : off},
@@ -111,7 +116,7 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {"--format", std::string(xdna_gemm::to_string(design.format))},
       {rounding_key, std::string(xdna_gemm::to_string(design.rounding))},
       {"--batch", to_string(settings.batch)},
-      {"--context", to_string(settings.context)},
+      {context_key, to_string(settings.context)},
       {"--accumulate", to_string(settings.accumulate)},
       {"--lr", to_string(settings.learning_rate)},
       {"--weight-decay", to_string(settings.weight_decay)},
@@ -167,8 +172,25 @@ Checkpoint::Checkpoint(const std::filesystem::path& file) : file_(file) {
   }
 }
 
-void Checkpoint::check_identity(const RunIdentity& identity) const {
+std::optional<std::string> Checkpoint::change_of_data(const RunIdentity& identity) const {
   for (const auto& [name, value] : identity) {
+    if ((name == data_key || name == validation_data_key) && option(name) != value)
+      return fmt::format("{} was {:.200}, and is now {:.200}", name, option(name), value);
+  }
+  return std::nullopt;
+}
+
+void Checkpoint::check_identity(const RunIdentity& identity, bool allows_new_data) const {
+  const std::optional<std::string> change = change_of_data(identity);
+  if (change && !allows_new_data) {
+    fail(ErrorCode::invalid_argument,
+         "cannot resume from {}: {}. Either the file or its options changed, or an earlier release misread "
+         "it. To go on with the data as it is read now, keeping the weights, the optimiser's state and the "
+         "step, add --allow-new-data",
+         file_.path().string(), *change);
+  }
+  for (const auto& [name, value] : identity) {
+    if (name == data_key || name == validation_data_key || (name == context_key && change)) continue;
     if (!file_.metadata().contains(name) && (name == weights_key || name == rounding_key)) continue;
     if (name == share_key || option(name) == value) continue;
     fail(ErrorCode::invalid_argument,
@@ -185,19 +207,21 @@ std::vector<float> Checkpoint::figures(const char* name, Index count) const {
        file_.path().string(), name);
 }
 
-TrainingState Checkpoint::load(const Layout& trained, const RunIdentity& identity) const {
-  check_identity(identity);
+TrainingState Checkpoint::load(const Layout& trained, const RunIdentity& identity,
+                               bool allows_new_data) const {
+  check_identity(identity, allows_new_data);
+  const bool is_comparable = !change_of_data(identity);  // losses on other data cannot choose the best step
   TrainingState state{Parameters(trained)};
   const auto read = [&](const std::string& prefix, const Parameters& parameters) {
     for (const NamedTensor& tensor : parameters.tensors()) read_tensor(file_, prefix + tensor.name, tensor);
   };
   for (const auto& [prefix, member] : sections) read(prefix, state.*member);
-  if (file_.find(best_prefix + state.weights.tensors().front().name) != nullptr)
+  if (is_comparable && file_.find(best_prefix + state.weights.tensors().front().name) != nullptr)
     read(best_prefix, state.best_weights.emplace(trained));
   const std::vector<float> history = figures(history_name, steps_done() * history_columns);
   for (std::size_t i = 0; i < history.size(); i += history_columns)
     state.history.push_back({history[i], history[i + 1], history[i + 2]});
-  if (file_.find(validation_name) != nullptr) {
+  if (is_comparable && file_.find(validation_name) != nullptr) {
     const std::vector<float> validation = figures(validation_name, steps_done() + 1);
     for (Index step = 0; step < std::ssize(validation); ++step) {
       if (validation[step] != not_validated) state.validation_losses[step] = validation[step];

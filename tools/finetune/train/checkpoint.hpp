@@ -47,11 +47,15 @@ class Checkpoint {
   std::vector<xdna_gemm::ShareChoice> share_choices() const;
   StoredOptions options() const;
 
-  // Throws, naming the difference, if the checkpoint is another run's.
-  TrainingState load(const Layout& trained, const RunIdentity& identity) const;
+  // In words, if the run's data is not the checkpoint's. Only tokens are known, and not their file.
+  std::optional<std::string> change_of_data(const RunIdentity& identity) const;
+
+  // Throws, naming the difference, if the checkpoint is another run's. With new data, validation starts
+  // afresh.
+  TrainingState load(const Layout& trained, const RunIdentity& identity, bool allows_new_data = false) const;
 
  private:
-  void check_identity(const RunIdentity& identity) const;
+  void check_identity(const RunIdentity& identity, bool allows_new_data) const;
   std::vector<float> figures(const char* name, Index count) const;
   std::string field(const std::string& key) const;
   std::string option(const std::string& name) const;
