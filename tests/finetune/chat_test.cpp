@@ -41,6 +41,19 @@ TEST_CASE_FIXTURE(ChatWorkshop, "an end token that was never trained starts as t
   CHECK(starts_as(271));
 }
 
+// No adapter of the blocks can rank a token above another that has the same row.
+TEST_CASE_FIXTURE(ChatWorkshop, "a base model under LoRA learns to stop") {
+  write_llama_config(R"("eos_token_id": 271)");
+  const Parameters weights = load_weights(folder / "model");
+  const MatrixView<float> head = weights.head.weight.wide;
+  std::copy_n(&head(272, 0), head.cols, &head(273, 0));
+  save_tensors(weights, folder / "model/model.safetensors");
+  folder.file("chats.jsonl", R"({"prompt": "Q", "completion": "A"})");
+  succeed(R"("$0" train --model model --data chats.jsonl --batch 1 --threads 1 --lr 0.01 --steps 60 )"
+          "--lora-rank 4 --out out");
+  CHECK(succeed(R"("$0" generate --model model --adapter out --chat --prompt Q --temperature 0)") == "A\n");
+}
+
 TEST_CASE_FIXTURE(ChatWorkshop, "an adapter's own template is used and is saved with what is made from it") {
   succeed(tune + "--steps 1 --lora-rank 2 --out adapter");
   const std::string own = "Own" + read("model/chat_template.jinja");

@@ -138,6 +138,8 @@ TEST_CASE_FIXTURE(Chats, "a bad example is refused with its line") {
   for (const auto& [record, cause] : cases)
     CHECK_ERROR(read(chat_of({asked, answered}) + "\n" + record), fmt::format("line 2: found {}", cause));
   CHECK_ERROR(read("prompt,completion\nQ,A\nQ,\n", "a.csv"), "line 3: found an empty answer");
+  CHECK_ERROR(read("prompt,completion\n\"Q\nQ\",\n", "a.csv"), "line 2: found an empty answer");
+  CHECK_ERROR(read("messages\n\"[" + many_lists + "]\"\n", "a.csv"), "line 2: found over 4096 messages");
 }
 
 }  // namespace
