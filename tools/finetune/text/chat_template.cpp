@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "support/parse_json.hpp"
-#include "text/examples.hpp"
 #include "text/helper.hpp"
 #include "text/special_tokens.hpp"
 #include "text/unicode.hpp"
@@ -89,8 +88,7 @@ void ChatTemplate::ask(std::string_view arguments, const std::function<void(std:
   if (!exists()) {
     fail(ErrorCode::unsupported,
          "the model in {} has no chat template: add a chat_template.jinja, or use its instruction-tuned "
-         "version, or "
-         "plain text",
+         "version, or plain text",
          folder_.string());
   }
   helper_->ask(fmt::format(R"({{"setup": {}, {}}})", setup_, arguments), visit);
@@ -131,14 +129,16 @@ void ChatTemplate::encode(std::span<const ChatRequest> chats, const Visit& visit
 }
 
 std::vector<Token> ChatTemplate::encode_prompt(std::span<const Message> messages) const {
-  Chat chat;
+  json list = json::array();
   for (const auto& [role, content] : messages) {
     if (const auto offset = find_invalid_utf8(content))
       fail(ErrorCode::invalid_argument, "the text is not UTF-8 at byte {}", *offset);
-    chat.messages.push_back({{"role", role}, {"content", content}});
+    list.push_back({{"role", role}, {"content", content}});
   }
   std::vector<Token> tokens;
-  encode(std::array{chat.request("the prompt")},
+  const json chat{
+      {"messages", list}, {"scored", json::array()}, {"options", json::object()}, {"is_pair", false}};
+  encode(std::array{ChatRequest{chat.dump(), "the prompt"}},
          [&](const Example& example, auto) { tokens = example.tokens; });
   return tokens;
 }

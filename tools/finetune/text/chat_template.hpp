@@ -29,7 +29,7 @@ struct Message {
   std::string content;
 };
 
-// A chat as the helper takes it.
+// A chat as the helper takes it: the arguments of cut() in python/helper/chat_templates.py.
 struct ChatRequest {
   std::string json;
   std::string place;  // for errors

@@ -1,9 +1,9 @@
 #include "text/dataset.hpp"
 
 #include <algorithm>
-#include <string>
 
 #include "text/examples.hpp"
+#include "text/json_records.hpp"
 #include "text/table.hpp"
 #include "text/text_file.hpp"
 #include "text/token_file.hpp"
@@ -14,28 +14,10 @@ namespace finetune {
 namespace {
 
 using xdna_gemm::InputFile;
-
-class ProgressReporter {
- public:
-  ProgressReporter(const DataOptions& options, std::uint64_t total_bytes)
-      : options_(options), total_bytes_(total_bytes) {}
-
-  void reach(std::uint64_t done_bytes) {
-    if (done_bytes < next_bytes_ || done_bytes >= total_bytes_ || !options_.progress) return;
-    next_bytes_ = done_bytes + interval_bytes;
-    options_.progress(done_bytes, total_bytes_);
-  }
-
- private:
-  static constexpr std::uint64_t interval_bytes = 1 << 20;
-
-  const DataOptions& options_;
-  std::uint64_t total_bytes_;
-  std::uint64_t next_bytes_ = interval_bytes;
-};
+using Progress = std::function<void(std::uint64_t done_bytes)>;
 
 // The --data-format that a file which starts so would need, if it is not prose.
-const char* structured_format(std::string start, const std::vector<std::string>& fields) {
+const char* structured_format(std::string start, const Names& fields) {
   if (start.starts_with("\xef\xbb\xbf")) start.erase(0, 3);
   std::erase_if(start, [](char letter) { return letter == ' ' || letter == '\r'; });
   start = lower_case(start.erase(0, start.find_first_not_of("\n\t")));
@@ -70,24 +52,26 @@ DataKind kind_of(const InputFile& file, const DataOptions& options) {
 class DataEncoder {
  public:
   DataEncoder(const InputFile& file, const Tokenizer& tokenizer, const ChatTemplate& chat,
-              const DataOptions& options, ProgressReporter& progress)
-      : file_(file), tokenizer_(tokenizer), chat_(chat), options_(options), progress_(progress) {}
+              const DataOptions& options, const Progress& progress)
+      : file_(file), tokenizer_(tokenizer), chat_(chat), options_(options), progress_(progress) {
+    if (options.prompt_column) holds_ = Holds::examples;
+    if (options.text_column) hold_documents();
+    if (std::ranges::count(wanted_, column_) == 0) wanted_.push_back(column_);
+  }
 
   Dataset encode(DataKind kind) && {
-    data_.tokens.reserve(file_.size_bytes() /
-                         3);  // enough for English, and pages that stay unused cost no memory
-    const auto wanted = [&](const std::string& name) {
-      return name == column_ || (holds_ != Holds::documents && std::ranges::count(fields_, name) > 0);
-    };
+    data_.tokens.reserve(file_.size_bytes() / 3);  // enough for English; unused pages cost no memory
     const auto add = [&](const Record& record) { add_record(record); };
     if (kind == DataKind::table) {
-      encode_table();
+      for_each_table_record(
+          file_, std::bind_front(&DataEncoder::choose_columns, this), [&](const Record& row) {
+            if (holds_ == Holds::examples || has(row.fields, column_) || is_plainly_example(row.fields))
+              add(row);
+          });
     } else if (kind == DataKind::json_lines) {
-      for_each_json_record(file_, wanted, add);
+      for_each_json_record(file_, wanted_, add);
     } else if (kind == DataKind::parquet) {
-      std::vector<std::string> columns = holds_ == Holds::documents ? std::vector<std::string>() : fields_;
-      columns.push_back(column_);
-      for_each_parquet_record(file_, columns, wanted, add);
+      for_each_parquet_record(file_, wanted_, add);
     } else {
       for_each_piece(
           file_, {options_.split_blank_lines ? "\n\n" : "", tokenizer_.may_cut_between_words()},
@@ -107,55 +91,43 @@ class DataEncoder {
   // Enough that waiting for the helper costs little.
   static constexpr std::size_t batch_bytes = 1 << 18;
 
+  void hold_documents() {
+    holds_ = Holds::documents;
+    wanted_ = {column_};
+  }
+
   // Some sets have the examples and also a `text` that is made of them in another model's form.
-  void decide(const RecordJson& fields) {
-    if (holds_ != Holds::unknown) return;
-    const bool examples =
-        has(fields, column_) ? chat_.exists() && is_plainly_example(fields) : may_be_example(fields);
-    holds_ = examples ? Holds::examples : Holds::documents;
+  bool is_example(const RecordJson& fields) const {
+    return has(fields, column_) ? chat_.exists() && is_plainly_example(fields) : may_be_example(fields);
   }
 
   void add_record(const Record& record) {
-    decide(record.fields);
-    if (holds_ == Holds::examples) return add_example(record);
-    if (!record.fields.contains(column_)) {
-      record.refuse(fmt::format(
+    const RecordJson& fields = record.fields;
+    if (holds_ == Holds::unknown && !is_example(fields)) hold_documents();
+    if (holds_ != Holds::documents) return add_example(record);
+    if (!fields.contains(column_)) {
+      record.refuse(
           R"(no "{}" field (--text-column names another{}))", column_,
-          has_text_ ? "" : R"(; chat data needs "messages", or --prompt-column and --answer-column)"));
+          has_text_ ? "" : R"(; chat data needs "messages", or --prompt-column and --answer-column)");
     }
-    const RecordJson& text = record.fields[column_];
-    if (!text.is_string()) record.refuse(fmt::format(R"(a "{}" of type {})", column_, text.type_name()));
+    const RecordJson& text = fields[column_];
+    if (!text.is_string()) record.refuse(R"(a "{}" of type {})", column_, text.type_name());
     add_text(text.get_ref<const std::string&>(), record.offset_bytes);
   }
 
-  void encode_table() {
-    RecordJson columns = RecordJson::object();  // each one's number, by its name
-    const auto read_header = [&](const TableHeader& header) {
-      for (const auto& named : {options_.text_column, options_.prompt_column, options_.answer_column}) {
-        if (named) header.require(*named);
-      }
-      for (const std::string& name : fields_) {
-        if (const auto found = options_.text_column ? std::nullopt : header.find(name))
-          columns[name] = *found;
-      }
-      if (!header.find(column_) && (holds_ == Holds::examples || may_be_example(columns))) {
-        holds_ = Holds::examples;
-        return;
-      }
-      columns[column_] = header.require(column_);
-      if (holds_ == Holds::unknown && !is_plainly_example(columns)) holds_ = Holds::documents;
-    };
-    for_each_row(file_, read_header, [&](const std::vector<std::string>& cells, const TextPiece& line) {
-      if (std::ranges::all_of(cells, &std::string::empty)) return;
-      Record record{.place = fmt::format("{}, line {}", file_.path().string(), line.first_line),
-                    .offset_bytes = line.offset_bytes};
-      for (const auto& [name, column] : columns.items()) {
-        if (const std::string& cell = cells[column.get<std::size_t>()]; !cell.empty())
-          record.fields[name] = cell;
-      }
-      if (holds_ == Holds::examples || has(record.fields, column_) || is_plainly_example(record.fields))
-        add_record(record);
-    });
+  // A table's header may decide it sooner.
+  RecordJson choose_columns(const TableHeader& header) {
+    for (const auto& named : {options_.text_column, options_.prompt_column, options_.answer_column}) {
+      if (named) header.require(*named);
+    }
+    RecordJson columns = RecordJson::object();
+    for (const std::string& name : wanted_) {
+      if (const auto found = header.find(name)) columns[name] = *found;
+    }
+    if (!columns.contains(column_) && may_be_example(columns)) holds_ = Holds::examples;
+    if (holds_ != Holds::examples) header.require(column_);
+    if (holds_ == Holds::unknown && !is_plainly_example(columns)) hold_documents();
+    return columns;
   }
 
   // The end-of-text token parts the documents. It also starts the first, unless there is a token for that.
@@ -165,20 +137,21 @@ class DataEncoder {
     if (!continues && !(begin && data_.tokens.empty())) data_.tokens.push_back(tokenizer_.end_of_text());
     if (!continues && begin) data_.tokens.push_back(*begin);
     tokenizer_.append_encoded(text, data_.tokens,
-                              [&](std::size_t done_bytes) { progress_.reach(offset_bytes + done_bytes); });
+                              [&](std::size_t done_bytes) { progress_(offset_bytes + done_bytes); });
   }
 
   void add_example(const Record& record) {
-    const Reading reading = read_example(record, options_, tokenizer_, chat_.exists());
+    holds_ = Holds::examples;
+    Reading reading = read_example(record, options_, tokenizer_, chat_.exists());
     for (const std::string& note : reading.notes) ++data_.notes[note];
     if (reading.chat) {
-      waiting_bytes_ += waiting_.emplace_back(reading.chat->request(record.place)).json.size();
+      waiting_bytes_ += waiting_.emplace_back(std::move(*reading.chat)).json.size();
       if (waiting_bytes_ >= batch_bytes) render_waiting_chats();
     } else if (reading.example) {
       render_waiting_chats();
       append(*reading.example);
     }
-    progress_.reach(record.offset_bytes);
+    progress_(record.offset_bytes);
   }
 
   void render_waiting_chats() {
@@ -196,9 +169,8 @@ class DataEncoder {
         {std::ssize(data_.tokens), std::ssize(data_.tokens) + std::ssize(example.tokens)});
     data_.tokens.insert(data_.tokens.end(), example.tokens.begin(), example.tokens.end());
     data_.scored.insert(data_.scored.end(), example.scored.begin(), example.scored.end());
-    const Token last =
-        example.tokens.rbegin()[std::find(example.scored.rbegin(), example.scored.rend(), true) -
-                                example.scored.rbegin()];
+    const auto last_scored = std::find(example.scored.rbegin(), example.scored.rend(), true);
+    const Token last = example.tokens.rbegin()[last_scored - example.scored.rbegin()];
     if (!data_.end_tokens.contains(last) && tokenizer_.is_special(last)) data_.end_tokens.insert(last);
   }
 
@@ -206,12 +178,10 @@ class DataEncoder {
   const Tokenizer& tokenizer_;
   const ChatTemplate& chat_;
   const DataOptions& options_;
-  ProgressReporter& progress_;
+  const Progress& progress_;
   const std::string column_ = options_.text_column.value_or("text");
-  const std::vector<std::string> fields_ = example_fields(options_);
-  Holds holds_ = options_.text_column     ? Holds::documents
-                 : options_.prompt_column ? Holds::examples
-                                          : Holds::unknown;
+  Names wanted_ = example_fields(options_);
+  Holds holds_ = Holds::unknown;
   std::vector<ChatRequest> waiting_;
   std::size_t waiting_bytes_ = 0;
   bool has_text_ = false;
@@ -238,10 +208,15 @@ Dataset read_dataset(const std::filesystem::path& file, const Tokenizer& tokeniz
          "--{}-column needs a table or JSON Lines: add --data-format csv or jsonl for {}",
          options.text_column ? "text" : "prompt", file.string());
   }
-  ProgressReporter progress(options, input.size_bytes());
-  const auto reach = [&](std::uint64_t done_bytes) { progress.reach(done_bytes); };
+  constexpr std::uint64_t interval_bytes = 1 << 20;
+  std::uint64_t next_bytes = interval_bytes;
+  const Progress progress = [&](std::uint64_t done_bytes) {
+    if (done_bytes < next_bytes || done_bytes >= input.size_bytes() || !options.progress) return;
+    next_bytes = done_bytes + interval_bytes;
+    options.progress(done_bytes, input.size_bytes());
+  };
   Dataset data = kind == DataKind::tokens
-                     ? Dataset{read_token_file(input, tokenizer.size(), reach)}
+                     ? Dataset{read_token_file(input, tokenizer.size(), progress)}
                      : DataEncoder(input, tokenizer, chat, options, progress).encode(kind);
   if (options.progress) options.progress(input.size_bytes(), input.size_bytes());
   return data;

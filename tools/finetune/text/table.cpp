@@ -3,10 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
-#include "common.hpp"
+#include "text/text_file.hpp"
 #include "text/unicode.hpp"
 
 namespace finetune {
@@ -42,13 +40,13 @@ class RowReader {
   }
 
   const std::vector<std::string>& cells() const { return cells_; }
+  const Record& record() const { return record_; }  // with no fields yet
 
   [[noreturn]] void refuse(std::string_view found) const {
-    fail(ErrorCode::bad_file,
-         "{}, line {}: found {}. Put quotes around a cell that has a separator, a quote or a line end, and "
-         "double the "
-         "quotes in it; or read the file as it is, with --data-format text",
-         file_.string(), first_line_, found);
+    record_.refuse(
+        "{}. Put quotes around a cell that has a separator, a quote or a line end, and double the quotes in "
+        "it; or read the file as it is, with --data-format text",
+        found);
   }
 
  private:
@@ -62,8 +60,8 @@ class RowReader {
       return false;
     }
     if (separator_ == 0) separator_ = find_separator(line.text, file_);
-    if (first_line_ == 0) spaced_ = line.text.find(std::string{separator_, ' '}) != std::string_view::npos;
-    first_line_ = line.first_line;
+    if (cells_.empty()) spaced_ = line.text.find(std::string{separator_, ' '}) != std::string_view::npos;
+    record_ = {{}, fmt::format("{}, line {}", file_.string(), line.first_line), line.offset_bytes};
     cells_.assign(1, {});
     place_ = Place::cell_start;
     return true;
@@ -95,7 +93,7 @@ class RowReader {
   char separator_ = 0;
   bool spaced_ = false;  // the header has a space after a separator, so cells do too
   Place place_ = Place::cell_start;
-  std::uint64_t first_line_ = 0;
+  Record record_;
   std::vector<std::string> cells_;
 };
 
@@ -130,21 +128,28 @@ void TableHeader::refuse(std::string_view how_many, std::string_view column) con
        file_.string(), how_many, column, fmt::format("'{}'", fmt::join(names_, "', '")));
 }
 
-void for_each_row(const xdna_gemm::InputFile& file,
-                  const std::function<void(const TableHeader&)>& visit_header,
-                  const std::function<void(const std::vector<std::string>&, const TextPiece&)>& visit_row) {
+void for_each_table_record(const xdna_gemm::InputFile& file,
+                           const std::function<RecordJson(const TableHeader&)>& choose,
+                           const VisitRecord& visit) {
   RowReader row(file.path());
+  RecordJson columns;
   std::size_t width = 0;  // until the header is read
   for_each_piece(file, {"\n"}, [&](const TextPiece& line) {
     if (!row.add(line)) return;
     const std::vector<std::string>& cells = row.cells();
     if (width == 0) {
-      visit_header({cells, file.path()});
+      columns = choose({cells, file.path()});
       width = cells.size();
       return;
     }
     if (cells.size() != width) row.refuse(fmt::format("{} cells under a header of {}", cells.size(), width));
-    visit_row(cells, line);
+    if (std::ranges::all_of(cells, &std::string::empty)) return;
+    Record record = row.record();
+    for (const auto& [name, column] : columns.items()) {
+      if (const std::string& cell = cells[column.get<std::size_t>()]; !cell.empty())
+        record.fields[name] = cell;
+    }
+    visit(record);
   });
   row.finish();
 }

@@ -1,13 +1,8 @@
 // Training data in a CSV or TSV file, as spreadsheets and pandas write them.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "text/text_file.hpp"
+#include "text/record.hpp"
+#include "xdna_gemm/file.hpp"
 
 namespace finetune {
 
@@ -26,9 +21,10 @@ class TableHeader {
   std::filesystem::path file_;
 };
 
-// Visits the header, and then the cells of each row below it, with the row's last line.
-void for_each_row(
-    const xdna_gemm::InputFile& file, const std::function<void(const TableHeader&)>& visit_header,
-    const std::function<void(const std::vector<std::string>& cells, const TextPiece& line)>& visit_row);
+// `choose` gives the number of each field's column. A row has those that are not empty, and an empty row is
+// skipped.
+void for_each_table_record(const xdna_gemm::InputFile& file,
+                           const std::function<RecordJson(const TableHeader&)>& choose,
+                           const VisitRecord& visit);
 
 }  // namespace finetune
