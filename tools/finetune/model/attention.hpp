@@ -2,20 +2,33 @@
 // computes them again, so memory is linear in the context.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
 #include "model/activation.hpp"
-#include "model/config.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace finetune {
 
+// What one layer's attention is like.
+struct AttentionShape {
+  Index heads = 1;
+  Index key_heads = 1;  // divides heads
+  Index head_channels = 1;
+  float scale = 1;   // of the scores
+  Index window = 0;  // a query sees itself and the window - 1 positions before it; with 0, all before it
+
+  Index first_key(Index position) const {
+    return window == 0 ? 0 : std::max<Index>(0, position - window + 1);
+  }
+};
+
 // The parts of a matrix that has queries, keys and values side by side, each with its heads side by side.
 struct Qkv {
-  Qkv(MatrixView<float> all, const Config& config)
-      : queries(all.block(0, 0, all.rows, config.query_channels())),
-        keys(all.block(0, queries.cols, all.rows, config.key_channels())),
+  Qkv(MatrixView<float> all, const AttentionShape& shape)
+      : queries(all.block(0, 0, all.rows, shape.heads * shape.head_channels)),
+        keys(all.block(0, queries.cols, all.rows, shape.key_heads * shape.head_channels)),
         values(all.block(0, queries.cols + keys.cols, all.rows, keys.cols)),
         queries_and_keys(all.block(0, 0, all.rows, queries.cols + keys.cols)) {}
 
@@ -28,14 +41,15 @@ struct Qkv {
 class Attention {
  public:
   // Takes only the thread count and the CPU target from `context`.
-  Attention(const Config& config, const xdna_gemm::Context& context);
+  explicit Attention(const xdna_gemm::Context& context);
 
   // If `output` has fewer rows than `qkv`, there is one sequence, and its first rows serve as keys and values
   // only.
-  void forward(const Qkv& qkv, std::span<const Stretch> sequences, MatrixView<float> output);
+  void forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+               MatrixView<float> output);
 
-  void backward(const Qkv& qkv, std::span<const Stretch> sequences, MatrixView<const float> d_output,
-                const Qkv& d_qkv);
+  void backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+                MatrixView<const float> d_output, const Qkv& d_qkv);
 
  private:
   struct Scratch {
@@ -49,8 +63,7 @@ class Attention {
   void add_up_groups(MatrixView<const float> by_query_head, MatrixView<float> by_key_head) const;
   Scratch& own_scratch();
 
-  Index heads_;
-  Index head_channels_;
+  AttentionShape shape_;  // of the call in hand
   int threads_;
   xdna_gemm::Context f32_;  // each head is one thread's work
   std::vector<Scratch> scratch_;

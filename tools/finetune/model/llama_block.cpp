@@ -19,7 +19,7 @@ void llama_forward(Pass& pass, const Block& block, MatrixView<float> qkv, Saved&
   Linears& linears = pass.linears;
   const Config& config = pass.config;
   const MatrixView<float> residual = pass.residual.view();
-  const Qkv fresh(pass.new_rows(qkv), config);
+  const Qkv fresh(pass.new_rows(qkv), pass.attention_shape);
 
   linears.forward(pass.normalised(block.attention_norm, saved.attention_input), block.qkv,
                   pass.new_rows(qkv));
@@ -60,7 +60,7 @@ void llama_backward(Pass& pass, const Block& block, MatrixView<float> qkv, const
   const MatrixView<float> d_attended = pass.d_branch.resize(pass.tokens(), pass.config.query_channels());
   linears.backward(saved.attended.view(), block.attention_projection, pass.d_residual.view(), d_attended);
   const MatrixView<float> d_qkv = pass.attend_backward(qkv, d_attended);
-  const Qkv d(d_qkv, pass.config);
+  const Qkv d(d_qkv, pass.attention_shape);
   pass.turn(d, Rotary::Direction::back);
   if (pass.config.normalises_heads()) {
     pass.norm_backward(saved.queries, block.query_norm, d.queries, d.queries);

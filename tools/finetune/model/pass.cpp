@@ -1,5 +1,7 @@
 #include "model/pass.hpp"
 
+#include <cmath>
+
 #include "model/embedding.hpp"
 #include "model/token_rows.hpp"
 
@@ -10,8 +12,12 @@ Pass::Pass(const Parameters& model, const Parameters* its_adapter, const Backend
       adapter(its_adapter),
       config(model.config()),
       threads(backends.main.threads()),
+      attention_shape{.heads = config.heads,
+                      .key_heads = config.key_heads,
+                      .head_channels = config.head_channels,
+                      .scale = 1 / std::sqrt(static_cast<float>(config.head_channels))},
       linears(model, adapter, backends, profile),
-      attention_(config, backends.main),
+      attention_(backends.main),
       rotary_(config) {}
 
 void Pass::begin(std::span<const Token> tokens, std::span<const Stretch> stretches, Index cached) {
@@ -66,14 +72,17 @@ void Pass::turn(const Qkv& qkv, Rotary::Direction direction) {
 
 MatrixView<float> Pass::attend(MatrixView<float> qkv, Saved& saved) {
   const MatrixView<float> attended = saved.attended.resize(tokens(), config.query_channels());
-  profile.time(Phase::attention, [&] { attention_.forward({qkv, config}, sequences_, attended); });
+  profile.time(Phase::attention,
+               [&] { attention_.forward(attention_shape, {qkv, attention_shape}, sequences_, attended); });
   return attended;
 }
 
 MatrixView<float> Pass::attend_backward(MatrixView<float> qkv, MatrixView<const float> d_attended) {
   const MatrixView<float> d_qkv = d_qkv_.resize(qkv.rows, qkv.cols);
-  profile.time(Phase::attention,
-               [&] { attention_.backward({qkv, config}, sequences_, d_attended, {d_qkv, config}); });
+  profile.time(Phase::attention, [&] {
+    attention_.backward(attention_shape, {qkv, attention_shape}, sequences_, d_attended,
+                        {d_qkv, attention_shape});
+  });
   return d_qkv;
 }
 

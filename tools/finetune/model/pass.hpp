@@ -65,6 +65,7 @@ class Pass {
   const Parameters* const adapter;  // or null
   const Config& config;
   const int threads;
+  const AttentionShape attention_shape;
   Profile profile;
   Linears linears;
   std::vector<Index> positions;
