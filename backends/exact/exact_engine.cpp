@@ -38,9 +38,10 @@ class ExactEngine final : public detail::Engine {
   void multiply(const detail::Product& product) override {
     const detail::Charge charge(tally_.computing);
     const Shape shape = product.shape();
-    tally_.count(shape);
+    const Plan plan = plan_cutting_k(shape);
+    tally_.count(shape, {round_up(shape.m, plan.padded.m), plan.padded.k, round_up(shape.n, plan.padded.n)});
     // Of a plan's cuts only those of K change any bit, so C is divided to suit the threads instead.
-    const Index slice_depth = plan_cutting_k(shape).launches.front().problem.k;
+    const Index slice_depth = plan.launches.front().problem.k;
     const Index pieces_across = ceil_div(shape.n, piece.n);
     const Index pieces = ceil_div(shape.m, piece.m) * pieces_across;
 
@@ -64,6 +65,7 @@ class ExactEngine final : public detail::Engine {
   }
 
   Counters counters() const override { return {.npu = tally_.read()}; }
+  double padding_flops() const override { return tally_.padding_flops; }
   std::size_t scratch_bytes() const override { return workspaces_.bytes(); }
 
  private:

@@ -1,16 +1,12 @@
 #include "backends/shared/rates.hpp"
 
+#include "backends/shared/portion.hpp"
 #include "backends/shared/trial.hpp"
-#include "xdna_gemm/cost.hpp"
-#include "xdna_gemm/family.hpp"
 
 namespace xdna_gemm::shared {
 
 double modelled_npu_seconds(Shape shape, const detail::Settings& settings) {
-  if (!settings.manifest) return estimate_plan(make_plan(shape, settings.design)).seconds;
-  const Manifest& manifest = *settings.manifest;
-  const Family& family = manifest.families[FamilyChooser(manifest, settings.family_selection).choose(shape)];
-  return estimate_plan(make_plan(shape, family, manifest.toolchain)).seconds;
+  return estimate_plan(plan_for(shape, settings)).seconds;
 }
 
 Rates::Rates(detail::Engine& npu, detail::Engine& cpu, Shape probe_shape, Pass pass, int runs)

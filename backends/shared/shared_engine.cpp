@@ -25,8 +25,7 @@ detail::Settings with_share(detail::Settings settings, double share) {
 }
 
 detail::Product columns_of(const detail::Product& whole, Index first, Index count) {
-  return {whole.a, whole.b.block(0, first, whole.b.rows(), count),
-          whole.output.block(0, first, whole.a.rows(), count)};
+  return whole.block({0, 0, first}, {whole.a.rows(), whole.a.cols(), count});
 }
 
 class SharedEngine final : public detail::Engine {
@@ -51,6 +50,11 @@ class SharedEngine final : public detail::Engine {
     const std::scoped_lock lock(mutex_);
     return {detail::since(probes_.cpu, cpu_->counters().cpu),
             detail::since(probes_.npu, npu_->counters().npu)};
+  }
+
+  double padding_flops() const override {
+    const std::scoped_lock lock(mutex_);
+    return npu_->padding_flops() - probes_padding_flops_;
   }
 
   std::vector<ShareChoice> share_choices() const override {
@@ -78,16 +82,9 @@ class SharedEngine final : public detail::Engine {
   std::shared_ptr<detail::InFlight> begin(const detail::Product& product, Caller caller) {
     const Index columns = product.shape().n;
     const Index on_npu = npu_columns(product.shape(), caller);
-    std::shared_ptr<detail::InFlight> in_flight;
-    if (on_npu > 0) in_flight = npu_->submit(columns_of(product, 0, on_npu));
-    if (on_npu == columns) return in_flight;
-    try {
-      cpu_->multiply(columns_of(product, on_npu, columns - on_npu));
-    } catch (...) {
-      if (in_flight) wait(*in_flight);  // nothing may write to C once the caller has it back
-      throw;
-    }
-    return in_flight;
+    return run_beside(*npu_, on_npu > 0 ? npu_->submit(columns_of(product, 0, on_npu)) : nullptr, [&] {
+      if (on_npu < columns) cpu_->multiply(columns_of(product, on_npu, columns - on_npu));
+    });
   }
 
   // A shape's first product settles its split, so that its bits never change.
@@ -105,9 +102,11 @@ class SharedEngine final : public detail::Engine {
   const Rates& rates() {
     if (rates_) return *rates_;
     const Counters before{cpu_->counters().cpu, npu_->counters().npu};
+    const double padding_before = npu_->padding_flops();
     const Rates& measured = rates_.emplace(*npu_, *cpu_, rates_probe, Pass::forward, rates_probe_runs);
     probes_ = {detail::since(before.cpu, cpu_->counters().cpu),
                detail::since(before.npu, npu_->counters().npu)};
+    probes_padding_flops_ = npu_->padding_flops() - padding_before;
     return measured;
   }
 
@@ -116,6 +115,7 @@ class SharedEngine final : public detail::Engine {
   mutable std::mutex mutex_;  // for what follows
   std::optional<Rates> rates_;
   Counters probes_;  // what measuring the rates added to the sides' counters
+  double probes_padding_flops_ = 0;
   std::map<Shape, Index> choices_;
 };
 

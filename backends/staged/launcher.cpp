@@ -42,7 +42,7 @@ std::shared_ptr<Job> Launcher::submit(Array& array, const detail::Product& produ
     while (queue_.size() > 0) queue_.finish_oldest();  // nothing may write to C once the caller has it back
     throw;
   }
-  tally_.count(product.shape());
+  tally_.count(product.shape(), job->plan.padded);
   unseen_.push_back(job);
   return job;
 }

@@ -27,6 +27,7 @@ class Launcher {
   void clear_way_for(const detail::Product& next);
 
   SideCounters counters() const { return tally_.read(); }
+  double padding_flops() const { return tally_.padding_flops; }
   std::size_t scratch_bytes() const { return pool_.bytes() + queue_.scratch_bytes(); }
 
  private:

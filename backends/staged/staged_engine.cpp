@@ -54,6 +54,7 @@ class StagedEngine final : public detail::Engine {
   }
 
   Counters counters() const override { return {.npu = launcher_.counters()}; }
+  double padding_flops() const override { return launcher_.padding_flops(); }
 
   std::size_t scratch_bytes() const override {
     const std::scoped_lock lock(mutex_);

@@ -21,6 +21,11 @@ struct Product {
   Output output;
 
   Shape shape() const { return {a.rows(), a.cols(), output.c.cols()}; }
+
+  Product block(Shape origin, Shape size) const {
+    return {a.block(origin.m, origin.k, size.m, size.k), b.block(origin.k, origin.n, size.k, size.n),
+            output.block(origin.m, origin.n, size.m, size.n)};
+  }
 };
 
 // A product that an engine has begun, and finishes in wait() at the latest.
@@ -37,6 +42,7 @@ class Engine {
 
   // For an engine that no options give, such as one over a benchmark's driver.
   static Context as_context(std::shared_ptr<Engine> engine) { return {std::move(engine), nullptr}; }
+  static const std::shared_ptr<Engine>& of(const Context& context) { return context.engine_; }
 
   virtual void multiply(const Product& product) = 0;
 
@@ -51,7 +57,11 @@ class Engine {
   // failed.
   virtual void clear_way_for(const Product& /*next*/) {}
 
+  // What of a product it offers to the NPU.
+  virtual Shape npu_corner(Shape whole) { return whole; }
+
   virtual Counters counters() const = 0;
+  virtual double padding_flops() const { return 0; }  // the NPU's, beside those of its counters
   virtual std::vector<ShareChoice> share_choices() const { return {}; }
   virtual void keep_share_choices(std::span<const ShareChoice> /*choices*/) {}
 

@@ -14,10 +14,16 @@ struct Tally {
     flops += product.flops();
   }
 
+  void count(Shape product, Shape padded) {
+    count(product);
+    padding_flops += padded.flops() - product.flops();
+  }
+
   SideCounters read() const { return {products, flops, staging, waiting, finishing, computing}; }
 
   std::atomic<Index> products = 0;
   std::atomic<double> flops = 0;
+  std::atomic<double> padding_flops = 0;
   std::atomic<double> staging = 0;  // seconds, as are the rest
   std::atomic<double> waiting = 0;
   std::atomic<double> finishing = 0;

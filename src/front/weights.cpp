@@ -25,7 +25,7 @@ void PackedMatrix::refill(InputView b) {
 }
 
 InputView Context::own_view(const PackedMatrix& b) const {
-  if (b.snapshot_ && b.snapshot_->engine() == engine_.get()) return b.view();
+  if (b.snapshot_ && b.snapshot_->engine()->settings.cache == engine_->settings.cache) return b.view();
   fail(ErrorCode::invalid_argument, "B was not packed by this context: pack it again with this one");
 }
 
