@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import busy_laptop
 from training_step import CONVERTED, OURS, Race, has_bf16, run
 
 Figures = dict[str, float]  # by "benchmark/row: column"
@@ -59,6 +60,7 @@ OTHER_GOALS = [
     Goal("Packing to bfp16, at worst, over packing to bf16", "packing/*: bfp16 *", 1.5, worst=max),
     Goal("SmolLM2 with LoRA at 2 x 256, against PEFT", f"lora 2 x 256/{OURS}: speed", either(2, 1.6)),
     Goal("... its peak memory", f"lora 2 x 256/{OURS}: memory", 0.4, worst=max),
+    Goal("LoRA on short chats beside one busy process, against one thread", "chats/1 busy", 1.1),
     Goal("PEFT's own step, converted", f"lora 2 x 256/{CONVERTED}: speed", 1.15),
     Goal("A full GPT-2 step at 4 x 64, converted", f"full 4 x 64/{CONVERTED}: speed", 1.15),
     Goal("The worse of those two at 1 x 32", f"* 1 x 32/{CONVERTED}: speed", 1),
@@ -110,6 +112,8 @@ def main() -> None:
         )
         lora = replace(gpt2, model=options.lora_model, lora_rank=8, batch=2, context=256)
         figures |= run_training(lora, OURS, CONVERTED)
+        speeds = busy_laptop.run(options.lora_model, options.build, options.threads)
+        figures |= {f"chats/{name}": speed for name, speed in speeds.items()}
         for race in (gpt2, lora):
             figures |= run_training(replace(race, batch=1, context=32), CONVERTED)
 

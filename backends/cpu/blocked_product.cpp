@@ -39,7 +39,7 @@ class Worker {
     int number = 0;
     int earlier_tasks = 0;
     for_each_span(shape, blocking_, [&](const Box& span) {
-      await(space_.tasks_done, earlier_tasks);  // nobody reads the last resident block any more
+      space_.tasks_done.await(earlier_tasks);  // nobody reads the last resident block any more
       earlier_tasks += run_span(span, number++);
     });
   }
@@ -64,7 +64,7 @@ class Worker {
         if (!taken.compare_exchange_weak(seen, seen + 1)) continue;
         const int task = seen - number * run.size();
         run_task(span, block, run[task], run[task + 1].streamed);
-        ++space_.tasks_done;
+        space_.tasks_done.advance();
       }
       count += run.size();
     }
@@ -144,14 +144,13 @@ void reserve(Workspace& space, const ScratchLayout& layout, const Blocking& bloc
   space.resident.reserve<Word>(layout.resident_words());
   space.span_sums.reserve<float>(layout.span_sums_words());
   const Index pieces = ResidentBlock::piece_count(blocking);
-  if (std::ssize(space.piece_stages) < pieces) space.piece_stages = std::vector<std::atomic<int>>(pieces);
+  if (std::ssize(space.piece_stages) < pieces) space.piece_stages = std::vector<Progress>(pieces);
   space.reserve_threads(blocking.threads, layout.slice_words(), layout.own_sums_words());
 }
 
 void reset_progress(Workspace& space, const Blocking& blocking) {
-  for (Index piece = ResidentBlock::piece_count(blocking); piece-- > 0;)
-    space.piece_stages[piece].store(0, std::memory_order_relaxed);
-  space.tasks_done.store(0, std::memory_order_relaxed);
+  for (Index piece = ResidentBlock::piece_count(blocking); piece-- > 0;) space.piece_stages[piece].reset();
+  space.tasks_done.reset();
   for (int thread = 0; thread < blocking.threads; ++thread)
     space.threads[thread].tasks_taken.store(0, std::memory_order_relaxed);
 }

@@ -38,35 +38,36 @@ class ResidentBlock {
   // In all of these, `depth` is that of one step.
   bool is_packed(Range pieces, Range depth) const {
     for (Index piece = pieces.begin; piece < pieces.end; ++piece) {
-      if (stage(piece, depth) < earlier_ + 2) return false;
+      if (!stage(piece, depth).has_reached(earlier_ + 2)) return false;
     }
     return true;
   }
 
   // Unless a teammate has begun to.
   void try_to_pack(Index piece, Range depth) const {
-    std::atomic<int>& reached = stage(piece, depth);
-    int seen = reached;
-    if (seen > earlier_ || !reached.compare_exchange_strong(seen, earlier_ + 1)) return;
+    Progress& reached = stage(piece, depth);
+    const Progress::Count seen = reached.count();
+    if (seen > earlier_ || !reached.claim(seen, earlier_ + 1)) return;
     source_.fetch(lines_of(piece), depth, words_at(lines_of(piece).begin, depth));
-    ++reached;
+    reached.advance();
   }
 
   void pack(Index piece, Range depth) const {
     try_to_pack(piece, depth);
-    await(stage(piece, depth), earlier_ + 2);
+    stage(piece, depth).await(earlier_ + 2);
   }
 
   // What packing it will read, unless that has begun.
   LineWalk unpacked_memory(Index piece, Range depth) const {
-    return depth.size() <= 0 || stage(piece, depth) > earlier_ ? LineWalk{}
-                                                               : source_.memory(lines_of(piece), depth);
+    return depth.size() <= 0 || stage(piece, depth).count() > earlier_
+               ? LineWalk{}
+               : source_.memory(lines_of(piece), depth);
   }
 
   Packed at(Index line, Range depth) const { return {words_at(line, depth), source_.stride()}; }
 
  private:
-  std::atomic<int>& stage(Index piece, Range depth) const {
+  Progress& stage(Index piece, Range depth) const {
     const Index step = (depth.begin - span_.depth.begin) / blocking_.step_depth;
     return space_.piece_stages[step * ceil_div(blocking_.resident_lines, blocking_.piece_lines) + piece];
   }
@@ -77,7 +78,7 @@ class ResidentBlock {
   }
 
   const Box& span_;
-  const int earlier_;  // no stage of an earlier span is higher
+  const Progress::Count earlier_;  // no stage of an earlier span is higher
   const MatrixSource& source_;
   const Blocking& blocking_;
   const ScratchLayout& layout_;

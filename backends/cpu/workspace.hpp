@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "src/runtime/progress.hpp"
 #include "support/buffer.hpp"
 
 namespace xdna_gemm::cpu {
@@ -26,8 +27,8 @@ struct Workspace {
 
   // For each piece of the resident block: twice the number of the latest span to pack it, plus 1 while
   // that goes on and 2 once it is done.
-  std::vector<std::atomic<int>> piece_stages;
-  alignas(cache_line_bytes) std::atomic<int> tasks_done = 0;
+  std::vector<Progress> piece_stages;
+  alignas(cache_line_bytes) Progress tasks_done;
 
   std::vector<std::unique_ptr<Workspace>> apart;  // for threads that share nothing
 

@@ -1,71 +1,158 @@
 #include "src/runtime/deputy.hpp"
 
 #include <pthread.h>
-#include <semaphore.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sched.h>
 
-#include <fstream>
-#include <sstream>
-#include <string>
+#include <array>
+#include <ctime>
+#include <memory>
+#include <utility>
+
+#include "src/runtime/progress.hpp"
+#include "support/buffer.hpp"
+#include "xdna_gemm/context.hpp"
 
 namespace xdna_gemm {
 namespace {
 
-// For a library that is first loaded in the child. See proc_pid_stat(5).
-bool has_forked_without_exec() {
-  constexpr unsigned long forked_without_exec = 0x40;  // the kernel's PF_FORKNOEXEC
-  std::string line;
-  std::getline(std::ifstream("/proc/self/stat"), line);
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 3; field < 9; ++field) fields >> skipped;
-  unsigned long flags = 0;
-  return fields >> flags && (flags & forked_without_exec) != 0;
+// Its own thread calls only take_turn(). The rest is for the leader that has hired it.
+class alignas(cache_line_bytes) Deputy {
+ public:
+  bool hire() { return !is_hired_ && !is_hired_.exchange(true); }
+
+  // If no thread can be started, the leader finds the turn still open.
+  void offer(TeamWork work, Teammate turn) {
+    if (!has_thread_) start();
+    keep_off_own_core();
+    work_ = work;
+    turn_ = turn;
+    offered_.advance();
+  }
+
+  // Unless it has been taken. Returns the count of offers so far.
+  Progress::Count take_turn() {
+    const Progress::Count latest = offered_.count();
+    if (taken_.count() != latest && taken_.claim(latest - 1, latest)) {
+      work_.run(turn_);
+      done_.advance();
+    }
+    return latest;
+  }
+
+  void await_turn() { done_.await(offered_.count()); }
+  void dismiss() { is_hired_ = false; }
+
+  // Whether it is in the middle of a turn, and has not run since the last look.
+  bool is_stalled() {
+    timespec time{};
+    return has_thread_ && taken_.count() != done_.count() && clock_gettime(cpu_clock_, &time) == 0 &&
+           std::exchange(cpu_time_, time).tv_nsec == time.tv_nsec;
+  }
+
+  void bring_to_own_core() {
+    if (is_guest_.exchange(true)) return;
+    cpu_set_t own{};
+    CPU_SET(sched_getcpu(), &own);
+    pthread_setaffinity_np(thread_, sizeof own, &own);
+  }
+
+  // Left to itself, the kernel gathers the team on one core, and gives a busy process the whole of another.
+  void keep_off_own_core() {
+    const int own = sched_getcpu();
+    if (!has_thread_ || (own == avoided_cpu_ && !is_guest_)) return;
+    cpu_set_t others{};
+    sched_getaffinity(0, sizeof others, &others);
+    if (CPU_COUNT(&others) > 1) CPU_CLR(own, &others);
+    pthread_setaffinity_np(thread_, sizeof others, &others);
+    avoided_cpu_ = own;
+    is_guest_ = false;
+  }
+
+  Deputy* next = nullptr;  // in its leader's team
+
+ private:
+  void start() {
+    const auto serve = [](void* deputy) -> void* {
+      for (Deputy& self = *static_cast<Deputy*>(deputy);;) {
+        const Progress::Count offers = self.take_turn();
+        if (self.is_guest_) sched_yield();
+        self.offered_.await(offers + 1);
+      }
+    };
+    has_thread_ = pthread_create(&thread_, nullptr, serve, this) == 0;
+    if (!has_thread_) return;
+    pthread_detach(thread_);
+    pthread_getcpuclockid(thread_, &cpu_clock_);
+    avoided_cpu_ = -1;
+  }
+
+  // All start as zeros, so that the deputies that never serve take no memory.
+  TeamWork work_{};
+  Teammate turn_{0, 0};
+  Progress offered_;
+  Progress taken_;
+  Progress done_;
+  std::atomic<bool> is_hired_ = false;
+  std::atomic<bool> is_guest_ = false;  // on its leader's core
+  bool has_thread_ = false;
+  int avoided_cpu_ = 0;
+  pthread_t thread_{};
+  clockid_t cpu_clock_{};
+  timespec cpu_time_{};
+};
+
+constinit std::array<Deputy, max_threads> deputies;
+
+thread_local Deputy* own_team = nullptr;
+
+template <class Visitor>
+void for_own_team(const Visitor& visit) {
+  for (Deputy* deputy = own_team; deputy != nullptr; deputy = deputy->next) visit(*deputy);
 }
 
-const pid_t unforked_process = has_forked_without_exec() ? 0 : getpid();
-
-struct Deputy {
-  pid_t process = 0;  // in which its thread runs
-  const std::function<void()>* work = nullptr;
-  sem_t given{};
-  sem_t done{};
-} deputy;
-
-void take(sem_t& semaphore) {
-  while (sem_wait(&semaphore) != 0) {  // a signal came
-  }
-}
-
-void* serve(void* /*nothing*/) {
-  while (true) {
-    take(deputy.given);
-    (*deputy.work)();
-    sem_post(&deputy.done);
-  }
+// A forked child has none of their threads.
+void forget_deputies() {
+  for (Deputy& deputy : deputies) std::construct_at(&deputy);
 }
 
 }  // namespace
 
-bool needs_deputy() {
-  const pid_t process = getpid();
-  return process != unforked_process && syscall(SYS_gettid) == process;
+void lead_deputies(int threads, TeamWork work) {
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, forget_deputies);
+  int team_size = 1;
+  for (auto* deputy = deputies.begin(); team_size < threads && deputy != deputies.end(); ++deputy) {
+    if (!deputy->hire()) continue;
+    deputy->next = std::exchange(own_team, deputy);
+    ++team_size;
+  }
+  int index = team_size;
+  for_own_team([&](Deputy& deputy) { deputy.offer(work, {--index, team_size}); });
+  work.run({0, team_size});
+  for_own_team([](Deputy& deputy) { deputy.take_turn(); });
+  for_own_team([](Deputy& deputy) { deputy.await_turn(); });
+  while (own_team != nullptr) std::exchange(own_team, own_team->next)->dismiss();
 }
 
-bool run_on_deputy(const std::function<void()>& work) {
-  if (deputy.process != getpid()) {
-    sem_init(&deputy.given, 0, 0);
-    sem_init(&deputy.done, 0, 0);
-    pthread_t thread{};
-    if (pthread_create(&thread, nullptr, serve, nullptr) != 0) return false;
-    pthread_detach(thread);
-    deputy.process = getpid();
+Vigil::~Vigil() {
+  for_own_team([](Deputy& deputy) { deputy.keep_off_own_core(); });
+}
+
+bool Vigil::goes_on() {
+  using namespace std::chrono_literals;
+  constexpr auto waking_time = 50us;
+  constexpr auto look_interval = 5us;
+  constexpr auto leaders_patience = 2ms;  // after which waking adds little to the wait
+  const auto now = std::chrono::steady_clock::now();
+  if (own_team == nullptr) return now - start_ < waking_time;
+  if (now - last_look_ >= look_interval) {
+    for_own_team([](Deputy& deputy) {
+      if (!deputy.is_stalled()) return;
+      deputy.bring_to_own_core();
+      sched_yield();
+    });
+    last_look_ = std::chrono::steady_clock::now();
   }
-  deputy.work = &work;
-  sem_post(&deputy.given);
-  take(deputy.done);
-  return true;
+  return now - start_ < leaders_patience;
 }
 
 }  // namespace xdna_gemm

@@ -1,15 +1,31 @@
-// Leading a team in a forked child. GCC's OpenMP there would wait for the threads that the forking thread led
-// in the parent, whoever started them. A new thread has led none, so it leads in that thread's place.
+// Threads that stand in for OpenMP's, whose barriers wait for every thread, with a core or without.
+//
+// A leader takes any turn that its deputy has not begun, and lends its core to one that has lost its own in
+// the middle of a turn. A deputy without work soon sleeps, and serves whichever leader needs it next.
 #pragma once
 
-#include <functional>
+#include <chrono>
+
+#include "src/runtime/team.hpp"
 
 namespace xdna_gemm {
 
-// Whether the calling thread came through fork().
-bool needs_deputy();
+void lead_deputies(int threads, TeamWork work);
 
-// For that thread alone. Returns false, with `work` not done, if no thread can be started.
-bool run_on_deputy(const std::function<void()>& work);
+// The start of one wait, which a thread spends awake. A leader meanwhile looks after its deputies.
+class Vigil {
+ public:
+  Vigil() = default;
+  ~Vigil();
+  Vigil(const Vigil&) = delete;
+  Vigil& operator=(const Vigil&) = delete;
+
+  // False once the thread should sleep.
+  bool goes_on();
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point last_look_ = start_;
+};
 
 }  // namespace xdna_gemm

@@ -12,4 +12,7 @@ class ForkGuard {
   ForkGuard& operator=(const ForkGuard&) = delete;
 };
 
+// Whether the calling thread is that one.
+bool came_through_fork();
+
 }  // namespace xdna_gemm

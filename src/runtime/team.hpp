@@ -1,7 +1,6 @@
 // Running one function on several threads, each in the default floating-point environment.
 #pragma once
 
-#include <omp.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -9,10 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
-#include <chrono>
-#include <thread>
 
-#include "src/runtime/deputy.hpp"
 #include "src/runtime/threads.hpp"
 #include "xdna_gemm/shape.hpp"
 
@@ -78,32 +74,26 @@ struct Teammate {
   Range share(Index count, Index grain = 1) const { return Range{0, count}.part(index, team_size, grain); }
 };
 
-// Waits until `count` has reached `goal`. A long wait means that a teammate has lost its core, and it may be
-// queued for this one. Sleeping would be worse: the kernel then gathers the team on one core, where OpenMP
-// spins.
-inline void await(const std::atomic<int>& count, int goal) {
-  constexpr std::chrono::microseconds patience(200);
-  if (count >= goal) return;
-  for (const auto start = std::chrono::steady_clock::now(); count < goal;) {
-    if (std::chrono::steady_clock::now() - start > patience) std::this_thread::yield();
-  }
-}
+// A team's work, without its type.
+struct TeamWork {
+  void (*call)(const void* work, Teammate self);
+  const void* work;
 
-// Calls `work(Teammate)`, which must not throw, on at most `threads` threads.
+  void run(Teammate self) const;
+};
+
+void lead_team(int threads, TeamWork work);
+
+// Calls `work(Teammate)`, which must not throw, once for each member of a team of at most `threads`. One
+// thread may take several members' turns, so a member may wait only for what another has already begun.
 template <class Work>
 void run_team(int threads, const Work& work) {
-  const auto run = [&](Teammate self) {
-    const DefaultFloatEnvironment environment;
-    work(self);
-  };
-  threads = usable_threads(threads);
-  if (threads == 1) return run({});
-  const auto lead = [&] {
-#pragma omp parallel num_threads(threads)
-    run({omp_get_thread_num(), omp_get_num_threads()});
-  };
-  if (!needs_deputy()) return lead();
-  if (!run_on_deputy(std::cref(lead))) run({});
+  threads = threads > 1 ? usable_threads(threads) : 1;
+  if (threads > 1)
+    return lead_team(threads,
+                     {[](const void* it, Teammate self) { (*static_cast<const Work*>(it))(self); }, &work});
+  const DefaultFloatEnvironment environment;
+  work(Teammate{});
 }
 
 // For one pass over memory. Waking a team takes a few microseconds, in which one core moves about this much.

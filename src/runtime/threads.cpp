@@ -15,6 +15,8 @@
 namespace xdna_gemm {
 namespace {
 
+thread_local bool is_in_team = false;
+
 // How many of `count` threads can exist at once. A std::thread would also reserve a malloc arena for each.
 int count_startable(int count) {
   const auto pass_gate = [](void* gate) -> void* {
@@ -63,7 +65,10 @@ int resolve_threads(int threads) {
   return startable_team(threads > 0 ? threads : default_threads());
 }
 
-// Inside the caller's parallel region the cores are already taken.
-int usable_threads(int threads) { return omp_in_parallel() != 0 ? 1 : startable_team(threads); }
+// Inside a team, or the caller's parallel region, the cores are already taken.
+int usable_threads(int threads) { return is_in_team || omp_in_parallel() != 0 ? 1 : startable_team(threads); }
+
+InTeam::InTeam() { is_in_team = true; }
+InTeam::~InTeam() { is_in_team = false; }
 
 }  // namespace xdna_gemm

@@ -9,4 +9,13 @@ int resolve_threads(int threads);
 // At most `threads`, for a team that the calling thread is about to lead.
 int usable_threads(int threads);
 
+// While one exists, the calling thread is at work in a team, and leads no other.
+class InTeam {
+ public:
+  InTeam();
+  ~InTeam();
+  InTeam(const InTeam&) = delete;
+  InTeam& operator=(const InTeam&) = delete;
+};
+
 }  // namespace xdna_gemm

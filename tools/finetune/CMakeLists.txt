@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS model/*.cpp text/*.cpp train/*.cpp)
 add_library(finetune STATIC ${sources})
 xdna_gemm_configure(finetune)
 target_include_directories(finetune PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
-target_link_libraries(finetune PUBLIC xdna_gemm_support OpenMP::OpenMP_CXX PRIVATE xdna_gemm_simd nlohmann_json::nlohmann_json)
+target_link_libraries(finetune PUBLIC xdna_gemm_support PRIVATE xdna_gemm_simd nlohmann_json::nlohmann_json)
 
 # Debian's builds of these have no CMake package, so look for the files. Without them it makes no target.
 function(import_c_library target package header library)

@@ -1,7 +1,5 @@
 #include "model/attention.hpp"
 
-#include <omp.h>
-
 #include "model/backends.hpp"
 #include "model/loops.hpp"
 #include "model/rows.hpp"
@@ -29,7 +27,7 @@ Attention::Attention(const xdna_gemm::Context& context)
       f32_(cpu_context(context, xdna_gemm::Format::f32, 1)),
       scratch_(threads_) {}
 
-Attention::Scratch& Attention::own_scratch() { return scratch_[omp_get_thread_num()]; }
+Attention::Scratch& Attention::own_scratch() { return scratch_[thread_number]; }
 
 MatrixView<float> Attention::probabilities(MatrixView<const float> queries, MatrixView<const float> keys) {
   const MatrixView<float> scores = scratch_matrix(own_scratch().probabilities, queries.rows, keys.rows);

@@ -2,27 +2,25 @@
 #pragma once
 
 #include <algorithm>
-#include <exception>
 #include <span>
 
 #include "common.hpp"
+#include "xdna_gemm/parallel.hpp"
 
 namespace finetune {
+
+// Within parallel_for(), a number below `threads` that no other thread of that loop has meanwhile.
+inline thread_local int thread_number = 0;
 
 // Calls body(i) for each i below `count`. An exception reaches the caller once all threads are done.
 template <class Body>
 void parallel_for(Index count, int threads, const Body& body) {
-  std::exception_ptr error;
-#pragma omp parallel for num_threads(threads) schedule(guided) if (count > 1)
-  for (Index i = 0; i < count; ++i) {
-    try {
+  xdna_gemm::parallel_for(count, threads, [&](Index begin, Index end, int thread) {
+    for (Index i = begin; i < end; ++i) {
+      thread_number = thread;
       body(i);
-    } catch (...) {
-#pragma omp critical(finetune_parallel_for)
-      error = std::current_exception();
     }
-  }
-  if (error) std::rethrow_exception(error);
+  });
 }
 
 // Of a view whose rows are contiguous.
