@@ -34,9 +34,11 @@ struct AttentionTrial {
 
   Attended run(int threads) {
     Attended result{d_output, qkv};  // whatever they hold must be replaced
-    Attention attention(xdna_gemm::Context({.threads = threads}));
-    attention.forward(shape, {qkv, shape}, sequences, result.output);
-    attention.backward(shape, {qkv, shape}, sequences, d_output, {result.d_qkv, shape});
+    Matrix<float> log_totals(qkv.rows(), shape.heads);
+    Attention attention(threads);
+    attention.forward(shape, {qkv, shape}, sequences, result.output, log_totals);
+    attention.backward(shape, {qkv, shape}, sequences, result.output, log_totals, d_output,
+                       {result.d_qkv, shape});
     return result;
   }
 
@@ -44,8 +46,8 @@ struct AttentionTrial {
   Matrix<float> continued(Stretch fresh) {
     Matrix<float> output(fresh.size(), d_output.cols());
     const Stretch sequence{0, fresh.end};
-    Attention(xdna_gemm::Context())
-        .forward(shape, {rows_of(qkv.view(), sequence), shape}, {&sequence, 1}, output);
+    Matrix<float> log_totals(fresh.size(), shape.heads);
+    Attention(2).forward(shape, {rows_of(qkv.view(), sequence), shape}, {&sequence, 1}, output, log_totals);
     return output;
   }
 

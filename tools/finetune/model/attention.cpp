@@ -1,111 +1,338 @@
+// The heads that share a key head take turns as its queries: query q is head q % group at position q / group.
+// Scores have a row for each key and a column for each query. So a softmax needs no sum across a vector, keys
+// and values are never transposed, and a query's bits do not depend on the others in its block.
 #include "model/attention.hpp"
 
-#include "model/backends.hpp"
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "model/blocks.hpp"
 #include "model/loops.hpp"
 #include "model/rows.hpp"
 
 namespace finetune {
 namespace {
 
-// Enough to repay packing the keys for each block, while a block's scores stay in the L2 cache.
-constexpr Index block_queries = 96;
+using blocks::In;
+using blocks::Out;
+using xdna_gemm::ceil_div;
 
-// The stride is an odd number of cache lines, so that a column's elements fall in different sets.
-MatrixView<float> scratch_matrix(std::vector<float>& memory, Index rows, Index cols) {
-  const Index stride = xdna_gemm::round_up(cols, 32) + 16;
-  if (std::ssize(memory) < rows * stride) memory.resize(rows * stride);
-  return {memory.data(), rows, cols, stride, 1};
+// Both are whole tiles of a product. With heads of 64 channels, its three operands fit the L1 cache.
+constexpr Index block_queries = 64;
+constexpr Index chunk_keys = 48;
+constexpr Index diagonal_keys = 16;
+
+using PerQuery = std::array<float, block_queries>;
+
+// Some keys, and the queries of a block that may see them.
+struct Chunk {
+  Stretch keys;
+  Stretch columns;  // the queries, rounded up to whole vectors
+  Stretch queries;
+
+  std::span<float> of(PerQuery& values) const { return std::span(values).subspan(columns.begin); }
+  In unpadded(In scores) const { return columns_of(scores, {0, queries.size()}); }
+};
+
+// One thread's work at a time: every `parts`th block of the queries of one key head in one sequence.
+struct AttentionTask {
+  Stretch sequence;
+  Index cached;  // positions that have no queries
+  Index key_head;
+  Index part;
+  Index parts;
+};
+
+// Few key heads are cut into parts, so that threads have work, unless the sequence is too short to repay it.
+// The parts decide the order of sums, so they depend on nothing else.
+Index count_parts(const AttentionShape& shape, Index positions) {
+  constexpr Index wanted_tasks = 8;
+  constexpr Index least_queries = 4 * block_queries;
+  const Index affordable = std::max<Index>(1, positions * shape.group() / least_queries);
+  return std::min(std::bit_ceil<std::size_t>(ceil_div(wanted_tasks, shape.key_heads)),
+                  std::bit_floor<std::size_t>(affordable));
 }
 
-// The queries are those of the last positions of the keys.
-Index visible_keys(MatrixView<const float> scores, Index row) { return scores.cols - scores.rows + row + 1; }
+// The longest come first, so that the threads end together.
+std::vector<AttentionTask> list_tasks(const AttentionShape& shape, std::span<const Stretch> sequences,
+                                      Index cached) {
+  std::vector<AttentionTask> tasks;
+  for (const Stretch& sequence : sequences) {
+    const Index parts = count_parts(shape, sequence.size() - cached);
+    for (Index i = 0; i < shape.key_heads * parts; ++i)
+      tasks.push_back({sequence, cached, i / parts, i % parts, parts});
+  }
+  std::ranges::stable_sort(tasks, std::greater(),
+                           [](const AttentionTask& task) { return task.sequence.size(); });
+  return tasks;
+}
 
 }  // namespace
 
-Attention::Attention(const xdna_gemm::Context& context)
-    : threads_(context.threads()),
-      f32_(cpu_context(context, xdna_gemm::Format::f32, 1)),
-      scratch_(threads_) {}
-
-Attention::Scratch& Attention::own_scratch() { return scratch_[thread_number]; }
-
-MatrixView<float> Attention::probabilities(MatrixView<const float> queries, MatrixView<const float> keys) {
-  const MatrixView<float> scores = scratch_matrix(own_scratch().probabilities, queries.rows, keys.rows);
-  f32_.gemm(queries, keys.transposed(), scores, {.alpha = shape_.scale});
-  for (Index row = 0; row < scores.rows; ++row) {
-    const Index visible = visible_keys(scores, row);
-    const Index first = shape_.first_key(visible - 1);
-    std::ranges::fill(row_of(scores, row).first(first), 0.0F);
-    rows::softmax(row_of(scores, row).subspan(first, visible - first));
-    std::ranges::fill(row_of(scores, row).subspan(visible), 0.0F);
+class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
+ public:
+  void begin(const AttentionShape& shape, const AttentionTask& task, const Qkv& qkv) {
+    shape_ = shape;
+    task_ = task;
+    queries_ = of_group(rows_of(qkv.queries, {task.cached, qkv.queries.rows}));
+    keys_ = of_key_head(qkv.keys);
+    values_ = of_key_head(qkv.values);
+    // Rows that lie far apart crowd into a few sets of the caches, which matters if they are read again.
+    reads_in_place_ = queries_.rows * shape.group() <= block_queries;
+    if (reads_in_place_) return;
+    keys_ = dense(keys_, dense_keys_);
+    values_ = dense(values_, dense_values_);
   }
-  return scores;
-}
 
-// What a query's head reads or writes in `matrix`, which may have fewer heads.
-template <class T>
-MatrixView<T> Attention::head_of(MatrixView<T> matrix, Index head, Stretch rows) const {
-  const Index group = shape_.heads * shape_.head_channels / matrix.cols;
-  return matrix.block(rows.begin, head / group * shape_.head_channels, rows.size(), shape_.head_channels);
-}
+  void forward(Out all_output, Out all_log_totals) {
+    const Out output = of_group(all_output);
+    const Out log_totals = of_group(all_log_totals);
+    for_each_block([&] {
+      look_ahead(2, {queries_}, output);
+      const In queries_across = across(gather(queries_, shape_.scale, block_), block_across_);
+      const Out all_scores = scores_.resize(seen_.size(), queries_across.cols);
+      const auto scores_of = [&](const Chunk& chunk) {
+        return all_scores.block(chunk.keys.begin - seen_.begin, 0, chunk.keys.size(), chunk.columns.size());
+      };
+
+      PerQuery peaks;
+      peaks.fill(std::numeric_limits<float>::lowest());
+      for_each_chunk(keys_, [&](const Chunk& chunk) {
+        score(chunk, queries_across, scores_of(chunk));
+        blocks::raise_peaks(scores_of(chunk), chunk.of(peaks));
+      });
+
+      PerQuery totals{};
+      const Out sums = zeros(in_hand_.size(), sums_);
+      for_each_chunk(values_, [&](const Chunk& chunk) {
+        blocks::exponentiate(scores_of(chunk), chunk.of(peaks), chunk.of(totals));
+        blocks::multiply_add(chunk.unpadded(scores_of(chunk)).transposed(), rows_of(values_, chunk.keys),
+                             rows_of(sums, chunk.queries), ahead_);
+      });
+      for_each_query([&](Index i, Index row, Index head) {
+        rows::multiply(row_of(sums, i), 1 / totals[i], of_head(output, row, head));
+        log_totals(row, head) = peaks[i] + std::log(totals[i]);
+      });
+    });
+  }
+
+  void backward(In all_output, In all_log_totals, In all_d_output, Out all_d_queries, Out all_d_keys,
+                Out all_d_values) {
+    const In output = of_group(all_output);
+    const In log_totals = of_group(all_log_totals);
+    const In d_output = of_group(all_d_output);
+    const Out d_queries = of_group(all_d_queries);
+    const Out d_keys = zeros(keys_.rows, d_keys_);
+    const Out d_values = zeros(keys_.rows, d_values_);
+    for_each_block([&] {
+      look_ahead(5, {queries_, d_output, output}, d_queries);
+      const In queries = gather(queries_, shape_.scale, block_);
+      const In d_block = gather(d_output, 1, d_block_);
+      const In queries_across = across(queries, block_across_);
+      const In d_block_across = across(d_block, d_block_across_);
+      PerQuery shifts{};
+      PerQuery expected{};
+      for_each_query([&](Index i, Index row, Index head) {
+        shifts[i] = log_totals(row, head);
+        expected[i] = rows::dot(row_of(d_block, i), of_head(output, row, head));
+      });
+
+      const Out sums = zeros(in_hand_.size(), sums_);
+      for_each_chunk(keys_, [&](const Chunk& chunk) {
+        const auto& [keys, columns, active] = chunk;
+        const Out weights = scores_.resize(keys.size(), columns.size());
+        const Out d_scores = d_scores_.resize(keys.size(), columns.size());
+        score(chunk, queries_across, weights);
+        blocks::multiply(rows_of(values_, keys), columns_of(d_block_across, columns), d_scores, ahead_);
+        blocks::softmax_backward(weights, chunk.of(shifts), chunk.of(expected), d_scores);
+        blocks::multiply_add(chunk.unpadded(weights), rows_of(d_block, active), rows_of(d_values, keys),
+                             ahead_);
+        blocks::multiply_add(chunk.unpadded(d_scores), rows_of(queries, active), rows_of(d_keys, keys),
+                             ahead_);
+        blocks::multiply_add(chunk.unpadded(d_scores).transposed(), rows_of(keys_, keys),
+                             rows_of(sums, active), ahead_);
+      });
+      for_each_query([&](Index i, Index row, Index head) {
+        rows::multiply(row_of(sums, i), shape_.scale, of_head(d_queries, row, head));
+      });
+    });
+    blocks::copy(d_keys, of_key_head(all_d_keys));
+    blocks::copy(d_values, of_key_head(all_d_values));
+  }
+
+ private:
+  template <class Body>
+  void for_each_block(const Body& body) {
+    const Index group = shape_.group();
+    const Index end = task_.sequence.size() * group;
+    for (Index first = task_.cached * group + task_.part * block_queries; first < end;
+         first += task_.parts * block_queries) {
+      in_hand_ = {first, std::min(end, first + block_queries)};
+      seen_ = {shape_.first_key(first / group), ceil_div(in_hand_.end, group)};
+      body();
+    }
+  }
+
+  // Chunks are short at the block's own positions, which ever fewer of its queries see. `streamed` is what
+  // the body reads for the first time.
+  template <class Body>
+  void for_each_chunk(In streamed, const Body& body) {
+    const Index diagonal = ceil_div(in_hand_.begin + 1, shape_.group());
+    const Index vector = blocks::vector_floats();
+    for (Stretch keys{0, seen_.begin}; keys.end < seen_.end;) {
+      const bool is_long = keys.end + diagonal_keys < diagonal;
+      keys = {keys.end, is_long ? std::min(diagonal - 1, keys.end + chunk_keys) : keys.end + diagonal_keys};
+      keys.end = std::min(keys.end, seen_.end);
+      const Index first = std::max<Index>(seeing(keys.begin).begin, 0) / vector * vector;
+      const Index end = std::min(seeing(keys.end - 1).end, in_hand_.size());
+      if (reads_in_place_) {
+        ahead_.begin(keys.size() * (end - first) * shape_.head_channels);
+        ahead_.add(rows_of(streamed, {keys.end, std::min(seen_.end, keys.end + chunk_keys)}));
+      }
+      body(Chunk{keys, {first, xdna_gemm::round_up(end, vector)}, {first, end}});
+    }
+  }
+
+  // Calls body(place in the block, row, head), with the last two as of_group() counts them.
+  template <class Body>
+  void for_each_query(const Body& body) const {
+    const Index group = shape_.group();
+    for (Index i = 0, row = in_hand_.begin / group, head = in_hand_.begin % group; i < in_hand_.size();
+         ++row, head = 0) {
+      for (; head < group && i < in_hand_.size(); ++head) body(i++, row - task_.cached, head);
+    }
+  }
+
+  // While the block's products run, this fetches its rows of `result` and the next block's of `inputs`.
+  void look_ahead(Index products, std::initializer_list<In> inputs, In result) {
+    const auto add = [&, group = shape_.group()](In matrix, Index first_query) {
+      const auto row = [&](Index position) { return std::min(matrix.rows, position - task_.cached); };
+      ahead_.add(
+          rows_of(matrix, {row(first_query / group), row(ceil_div(first_query + block_queries, group))}));
+    };
+    ahead_.begin(products * in_hand_.size() * seen_.size() * shape_.head_channels);
+    add(result, in_hand_.begin);
+    for (const In& input : inputs) add(input, in_hand_.begin + task_.parts * block_queries);
+  }
+
+  // The queries that see a key, counted from the block's first.
+  Stretch seeing(Index key) const {
+    const Index length = task_.sequence.size();
+    const Index first = key * shape_.group() - in_hand_.begin;
+    return {first, first + (shape_.window == 0 ? length : std::min(shape_.window, length)) * shape_.group()};
+  }
+
+  void score(const Chunk& chunk, In queries_across, Out scores) {
+    blocks::multiply(rows_of(keys_, chunk.keys), columns_of(queries_across, chunk.columns), scores, ahead_);
+    const auto [begin, end] = seeing(chunk.keys.begin);
+    blocks::keep_band(scores, {begin - chunk.columns.begin, end - chunk.columns.begin}, shape_.group());
+  }
+
+  // [queries in hand, channels]
+  In gather(In matrix, float factor, Activation& memory) const {
+    const Out block = memory.resize(in_hand_.size(), shape_.head_channels);
+    for_each_query([&](Index i, Index row, Index head) {
+      rows::multiply(of_head(matrix, row, head), factor, row_of(block, i));
+    });
+    return block;
+  }
+
+  // Transposed, with columns of zeros that fill the last vector.
+  static In across(In block, Activation& memory) {
+    const Out result = memory.resize(block.cols, xdna_gemm::round_up(block.rows, blocks::vector_floats()));
+    if (result.cols > block.rows) std::fill_n(result.data, result.rows * result.cols, 0.0F);
+    blocks::transpose(block, result);
+    return result;
+  }
+
+  In dense(In by_position, Activation& memory) const {
+    const Stretch seen{shape_.first_key(task_.cached), by_position.rows};
+    blocks::copy(rows_of(by_position, seen),
+                 rows_of(memory.resize(by_position.rows, by_position.cols), seen));
+    return memory.view();
+  }
+
+  Out zeros(Index rows, Activation& memory) const {
+    std::fill_n(memory.resize(rows, shape_.head_channels).data, rows * shape_.head_channels, 0.0F);
+    return memory.view();
+  }
+
+  // The task's part of a matrix that has a row for each position that is not cached, and columns for each
+  // head.
+  template <class T>
+  MatrixView<T> of_group(MatrixView<T> matrix) const {
+    const Index width = matrix.cols / shape_.key_heads;
+    return matrix.block(task_.sequence.begin, task_.key_head * width, task_.sequence.size() - task_.cached,
+                        width);
+  }
+
+  template <class T>
+  std::span<T> of_head(const MatrixView<T>& group, Index row, Index head) const {
+    return row_of(group, row).subspan(head * shape_.head_channels, shape_.head_channels);
+  }
+
+  Out of_key_head(Out matrix) const {
+    return matrix.block(task_.sequence.begin, task_.key_head * shape_.head_channels, task_.sequence.size(),
+                        shape_.head_channels);
+  }
+
+  AttentionShape shape_;
+  AttentionTask task_{};
+  In queries_;
+  In keys_;  // [positions, channels]
+  In values_;
+  bool reads_in_place_ = false;
+  Stretch in_hand_;  // the block of queries
+  Stretch seen_;     // the keys that any of them sees
+
+  Lookahead ahead_;
+  Activation dense_keys_, dense_values_, d_keys_, d_values_;
+  Activation block_, block_across_, d_block_, d_block_across_;
+  Activation scores_, d_scores_, sums_;
+};
+
+Attention::Attention(int threads) : threads_(threads), workers_(threads) {}
+Attention::~Attention() = default;
 
 void Attention::forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
-                        MatrixView<float> output) {
-  shape_ = shape;
-  const Index cached = qkv.queries.rows - output.rows;
-  parallel_for(std::ssize(sequences) * shape_.heads, threads_, [&](Index task) {
-    const Stretch sequence = sequences[task / shape_.heads];
-    const Index head = task % shape_.heads;
-    for (Index begin = sequence.begin + cached; begin < sequence.end; begin += block_queries) {
-      const Index end = std::min(sequence.end, begin + block_queries);
-      const Stretch seen{sequence.begin + shape.first_key(begin - sequence.begin), end};
-      f32_.gemm(probabilities(head_of(qkv.queries, head, {begin, end}), head_of(qkv.keys, head, seen)),
-                head_of(qkv.values, head, seen), head_of(output, head, {begin - cached, end - cached}));
-    }
+                        MatrixView<float> output, MatrixView<float> log_totals) {
+  const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, qkv.queries.rows - output.rows);
+  deal_tasks(std::ssize(tasks), threads_, [&](Index task, Index worker) {
+    workers_[worker].begin(shape, tasks[task], qkv);
+    workers_[worker].forward(output, log_totals);
   });
 }
 
 void Attention::backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+                         MatrixView<const float> output, MatrixView<const float> log_totals,
                          MatrixView<const float> d_output, const Qkv& d_qkv) {
-  shape_ = shape;
-  const bool grouped = qkv.keys.cols < qkv.queries.cols;
-  const MatrixView<float> d_keys = grouped ? d_keys_.resize(d_output.rows, d_output.cols) : d_qkv.keys;
-  const MatrixView<float> d_values = grouped ? d_values_.resize(d_output.rows, d_output.cols) : d_qkv.values;
-  parallel_for(std::ssize(sequences) * shape_.heads, threads_, [&](Index task) {
-    const Stretch sequence = sequences[task / shape_.heads];
-    for (Index row = 0; row < sequence.size(); ++row) {
-      for (const MatrixView<float> sums : {d_keys, d_values})
-        std::ranges::fill(row_of(head_of(sums, task % shape.heads, sequence), row), 0.0F);
-    }
-    for (Index end = sequence.end; end > sequence.begin; end -= block_queries) {
-      const Index begin = std::max(sequence.begin, end - block_queries);
-      const Index first = sequence.begin + shape.first_key(begin - sequence.begin);
-      const auto block = [&](auto matrix) { return head_of(matrix, task % shape_.heads, {begin, end}); };
-      const auto seen = [&](auto matrix) { return head_of(matrix, task % shape_.heads, {first, end}); };
-
-      const MatrixView<float> weights = probabilities(block(qkv.queries), seen(qkv.keys));  // [block, seen]
-      const MatrixView<float> d_scores = scratch_matrix(own_scratch().d_scores, weights.rows, weights.cols);
-      f32_.gemm(weights.transposed(), block(d_output), seen(d_values), {.beta = 1});
-      f32_.gemm(block(d_output), seen(qkv.values).transposed(), d_scores, {.alpha = shape_.scale});
-      for (Index row = 0; row < weights.rows; ++row)
-        rows::softmax_backward(row_of(weights, row), row_of(d_scores, row));
-      f32_.gemm(d_scores, seen(qkv.keys), block(d_qkv.queries));
-      f32_.gemm(d_scores.transposed(), block(qkv.queries), seen(d_keys), {.beta = 1});
-    }
+  const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, 0);
+  const Index most_parts = tasks.front().parts;
+  const Index cols = qkv.keys.cols;
+  const MatrixView<float> others = other_parts_.resize(2 * (most_parts - 1) * output.rows, cols);
+  const auto of_part = [&](Index part) {
+    if (part == 0) return std::pair(d_qkv.keys, d_qkv.values);
+    const auto slab = [&](Index i) { return others.block(i * output.rows, 0, output.rows, cols); };
+    return std::pair(slab(2 * part - 2), slab(2 * part - 1));
+  };
+  deal_tasks(std::ssize(tasks), threads_, [&](Index task, Index worker) {
+    const auto [d_keys, d_values] = of_part(tasks[task].part);
+    workers_[worker].begin(shape, tasks[task], qkv);
+    workers_[worker].backward(output, log_totals, d_output, d_qkv.queries, d_keys, d_values);
   });
-  if (!grouped) return;
-  add_up_groups(d_keys, d_qkv.keys);
-  add_up_groups(d_values, d_qkv.values);
-}
-
-void Attention::add_up_groups(MatrixView<const float> by_query_head, MatrixView<float> by_key_head) const {
-  parallel_for(by_key_head.rows, threads_, [&](Index row) {
-    std::ranges::fill(row_of(by_key_head, row), 0.0F);
-    for (Index head = 0; head < shape_.heads; ++head) {
-      const auto of_head = [&](auto matrix) { return row_of(head_of(matrix, head, {row, row + 1}), 0); };
-      rows::add(of_head(by_query_head), of_head(by_key_head));
-    }
-  });
+  for (const Stretch& sequence : sequences) {
+    const Index parts = count_parts(shape, sequence.size());
+    if (parts == 1) continue;
+    parallel_for(sequence.size(), threads_, [&](Index position) {
+      const Index row = sequence.begin + position;
+      for (Index part = 1; part < parts; ++part) {
+        rows::add(row_of(of_part(part).first, row), row_of(d_qkv.keys, row));
+        rows::add(row_of(of_part(part).second, row), row_of(d_qkv.values, row));
+      }
+    });
+  }
 }
 
 }  // namespace finetune

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "model/activation.hpp"
-#include "xdna_gemm/context.hpp"
 
 namespace finetune {
 
@@ -19,6 +18,7 @@ struct AttentionShape {
   float scale = 1;   // of the scores
   Index window = 0;  // a query sees itself and the window - 1 positions before it; with 0, all before it
 
+  Index group() const { return heads / key_heads; }
   Index first_key(Index position) const {
     return window == 0 ? 0 : std::max<Index>(0, position - window + 1);
   }
@@ -40,35 +40,25 @@ struct Qkv {
 
 class Attention {
  public:
-  // Takes only the thread count and the CPU target from `context`.
-  explicit Attention(const xdna_gemm::Context& context);
+  explicit Attention(int threads);
+  ~Attention();
 
   // If `output` has fewer rows than `qkv`, there is one sequence, and its first rows serve as keys and values
-  // only.
+  // only. `log_totals` gets log(sum(exp(scores))), in a column for each head.
   void forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
-               MatrixView<float> output);
+               MatrixView<float> output, MatrixView<float> log_totals);
 
+  // Takes both results of forward().
   void backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+                MatrixView<const float> output, MatrixView<const float> log_totals,
                 MatrixView<const float> d_output, const Qkv& d_qkv);
 
  private:
-  struct Scratch {
-    std::vector<float> probabilities;
-    std::vector<float> d_scores;
-  };
+  class Worker;
 
-  template <class T>
-  MatrixView<T> head_of(MatrixView<T> matrix, Index head, Stretch rows) const;
-  MatrixView<float> probabilities(MatrixView<const float> queries, MatrixView<const float> keys);
-  void add_up_groups(MatrixView<const float> by_query_head, MatrixView<float> by_key_head) const;
-  Scratch& own_scratch();
-
-  AttentionShape shape_;  // of the call in hand
   int threads_;
-  xdna_gemm::Context f32_;  // each head is one thread's work
-  std::vector<Scratch> scratch_;
-  Activation d_keys_;  // where heads share keys and values: what each of them adds to their gradient
-  Activation d_values_;
+  std::vector<Worker> workers_;
+  Activation other_parts_;  // what all but a sequence's first part add to the gradient of its keys and values
 };
 
 }  // namespace finetune

@@ -34,7 +34,7 @@ void gpt2_backward(Pass& pass, const Block& block, MatrixView<float> qkv, const 
   pass.norm_backward(saved.mlp_input, block.mlp_norm, d_branch, d_residual);
 
   linears.backward(saved.attended.view(), block.attention_projection, d_residual, d_branch);
-  const MatrixView<float> d_qkv = pass.attend_backward(qkv, d_branch);
+  const MatrixView<float> d_qkv = pass.attend_backward(qkv, saved, d_branch);
   linears.backward(pass.normalised_again(block.attention_norm, saved.attention_input), block.qkv, d_qkv,
                    d_branch);
   pass.norm_backward(saved.attention_input, block.attention_norm, d_branch, d_residual);

@@ -59,7 +59,7 @@ void llama_backward(Pass& pass, const Block& block, MatrixView<float> qkv, const
   Linears& linears = pass.linears;
   const MatrixView<float> d_attended = pass.d_branch.resize(pass.tokens(), pass.config.query_channels());
   linears.backward(saved.attended.view(), block.attention_projection, pass.d_residual.view(), d_attended);
-  const MatrixView<float> d_qkv = pass.attend_backward(qkv, d_attended);
+  const MatrixView<float> d_qkv = pass.attend_backward(qkv, saved, d_attended);
   const Qkv d(d_qkv, pass.attention_shape);
   pass.turn(d, Rotary::Direction::back);
   if (pass.config.normalises_heads()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <span>
 
 #include "common.hpp"
@@ -9,17 +10,21 @@
 
 namespace finetune {
 
-// Within parallel_for(), a number below `threads` that no other thread of that loop has meanwhile.
-inline thread_local int thread_number = 0;
-
 // Calls body(i) for each i below `count`. An exception reaches the caller once all threads are done.
 template <class Body>
 void parallel_for(Index count, int threads, const Body& body) {
-  xdna_gemm::parallel_for(count, threads, [&](Index begin, Index end, int thread) {
-    for (Index i = begin; i < end; ++i) {
-      thread_number = thread;
-      body(i);
-    }
+  xdna_gemm::parallel_for(count, threads, [&](Index begin, Index end, int /*thread*/) {
+    for (Index i = begin; i < end; ++i) body(i);
+  });
+}
+
+// For tasks of unequal lengths: calls body(i, worker) in the order of i, on whichever thread is free.
+// `worker` is below `threads`, and no two calls have the same one at once.
+template <class Body>
+void deal_tasks(Index count, int threads, const Body& body) {
+  std::atomic<Index> next = 0;
+  parallel_for(std::min<Index>(count, threads), threads, [&](Index worker) {
+    for (Index i = next++; i < count; i = next++) body(i, worker);
   });
 }
 

@@ -17,7 +17,7 @@ Pass::Pass(const Parameters& model, const Parameters* its_adapter, const Backend
                       .head_channels = config.head_channels,
                       .scale = 1 / std::sqrt(static_cast<float>(config.head_channels))},
       linears(model, adapter, backends, profile),
-      attention_(backends.main),
+      attention_(threads),
       rotary_(config) {}
 
 void Pass::begin(std::span<const Token> tokens, std::span<const Stretch> stretches, Index cached) {
@@ -72,16 +72,19 @@ void Pass::turn(const Qkv& qkv, Rotary::Direction direction) {
 
 MatrixView<float> Pass::attend(MatrixView<float> qkv, Saved& saved) {
   const MatrixView<float> attended = saved.attended.resize(tokens(), config.query_channels());
-  profile.time(Phase::attention,
-               [&] { attention_.forward(attention_shape, {qkv, attention_shape}, sequences_, attended); });
+  const MatrixView<float> log_totals = saved.log_totals.resize(tokens(), attention_shape.heads);
+  profile.time(Phase::attention, [&] {
+    attention_.forward(attention_shape, {qkv, attention_shape}, sequences_, attended, log_totals);
+  });
   return attended;
 }
 
-MatrixView<float> Pass::attend_backward(MatrixView<float> qkv, MatrixView<const float> d_attended) {
+MatrixView<float> Pass::attend_backward(MatrixView<float> qkv, const Saved& saved,
+                                        MatrixView<const float> d_attended) {
   const MatrixView<float> d_qkv = d_qkv_.resize(qkv.rows, qkv.cols);
   profile.time(Phase::attention, [&] {
-    attention_.backward(attention_shape, {qkv, attention_shape}, sequences_, d_attended,
-                        {d_qkv, attention_shape});
+    attention_.backward(attention_shape, {qkv, attention_shape}, sequences_, saved.attended.view(),
+                        saved.log_totals.view(), d_attended, {d_qkv, attention_shape});
   });
   return d_qkv;
 }

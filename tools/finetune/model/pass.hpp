@@ -19,6 +19,7 @@ struct Saved {
   Normalised queries;
   Normalised keys;
   Activation attended;
+  Activation log_totals;  // [heads], of the softmax
   Normalised mlp_input;
   Activation pre_activation;  // of GELU; or of the gate, and beside it what the gate multiplies
   Activation hidden;          // GELU's output
@@ -54,7 +55,8 @@ class Pass {
 
   void turn(const Qkv& qkv, Rotary::Direction direction);
   MatrixView<float> attend(MatrixView<float> qkv, Saved& saved);
-  MatrixView<float> attend_backward(MatrixView<float> qkv, MatrixView<const float> d_attended);
+  MatrixView<float> attend_backward(MatrixView<float> qkv, const Saved& saved,
+                                    MatrixView<const float> d_attended);
 
   template <class Body>
   void for_each_row(const Body& body) {

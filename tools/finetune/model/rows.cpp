@@ -3,51 +3,22 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "model/rows.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
 
-#include <hwy/contrib/math/math-inl.h>
 #include <cmath>
+
+#include "model/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace finetune::rows::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::ScalableTag<float> tag;
-using Floats = hn::Vec<decltype(tag)>;
-constexpr std::size_t lanes = hn::MaxLanes(tag);
-
-HWY_INLINE Floats splat(float value) { return hn::Set(tag, value); }
-
-// A place in a row: a whole vector, or the few elements at the row's end.
-struct Whole {
-  std::size_t at;
-  HWY_INLINE Floats operator[](In row) const { return hn::LoadU(tag, row.data() + at); }
-  HWY_INLINE void store(Out row, Floats values) const { hn::StoreU(values, tag, row.data() + at); }
-  HWY_INLINE Floats or_else(Floats values, Floats /*outside*/) const { return values; }
-};
-
-struct Tail {
-  std::size_t at;
-  std::size_t count;
-  HWY_INLINE Floats operator[](In row) const { return hn::LoadN(tag, row.data() + at, count); }
-  HWY_INLINE void store(Out row, Floats values) const { hn::StoreN(values, tag, row.data() + at, count); }
-  HWY_INLINE Floats or_else(Floats values, Floats outside) const {
-    return hn::IfThenElse(hn::FirstN(tag, count), values, outside);
-  }
-};
-
-template <class Body>
-HWY_INLINE void for_each(std::size_t begin, std::size_t end, const Body& body) {
-  for (; begin + lanes <= end; begin += lanes) body(Whole{begin});
-  if (begin < end) body(Tail{begin, end - begin});
-}
+using namespace finetune::HWY_NAMESPACE;
 
 // Pairwise, so that the error grows only with the logarithm of the length.
 template <class Term>
-Floats lane_sums(std::size_t begin, std::size_t end, const Term& term) {
-  constexpr std::size_t leaf = 16 * lanes;
+Floats lane_sums(Index begin, Index end, const Term& term) {
+  constexpr Index leaf = 16 * lanes;
   if (end - begin > leaf) {
-    const std::size_t middle = begin + (end - begin + leaf) / (2 * leaf) * leaf;
+    const Index middle = begin + (end - begin + leaf) / (2 * leaf) * leaf;
     return hn::Add(lane_sums(begin, middle, term), lane_sums(middle, end, term));
   }
   Floats total = hn::Zero(tag);
@@ -56,18 +27,13 @@ Floats lane_sums(std::size_t begin, std::size_t end, const Term& term) {
 }
 
 template <class Term>
-HWY_INLINE float sum(std::size_t count, const Term& term) {
+HWY_INLINE float sum(Index count, const Term& term) {
   return hn::ReduceSum(tag, lane_sums(0, count, term));
 }
 
 template <class Term>
-HWY_INLINE Floats mean(std::size_t count, const Term& term) {
+HWY_INLINE Floats mean(Index count, const Term& term) {
   return splat(sum(count, term) / static_cast<float>(count));
-}
-
-// For x <= 0. What would be near subnormal is zero, as such values slow every later product; NaN stays NaN.
-HWY_INLINE Floats exp_of_negative(Floats x) {
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-70)), hn::MulAdd(x, hn::Zero(tag), hn::Exp(tag, x)));
 }
 
 float layer_norm(In x, float epsilon, Out standardised) {
@@ -133,14 +99,6 @@ double softmax(Out x, float scale) {
   return hn::GetLane(peak) + std::log(double{total});
 }
 
-void softmax_backward(In probabilities, Out gradient) {
-  const Floats expected =
-      splat(sum(gradient.size(), [&](auto i) HWY_ATTR { return hn::Mul(i[probabilities], i[gradient]); }));
-  for_each(0, gradient.size(), [&](auto i) HWY_ATTR {
-    i.store(gradient, hn::Mul(i[probabilities], hn::Sub(i[gradient], expected)));
-  });
-}
-
 void rotate(In cosines, In sines, float direction, Out x) {
   const Out upper = x.subspan(cosines.size());
   for_each(0, cosines.size(), [&](auto i) HWY_ATTR {
@@ -193,6 +151,10 @@ void gelu_backward(In input, Out gradient) {
   });
 }
 
+void multiply(In x, float factor, Out y) {
+  for_each(0, x.size(), [&](auto i) HWY_ATTR { i.store(y, hn::Mul(i[x], splat(factor))); });
+}
+
 void add(In x, Out sums) {
   for_each(0, x.size(), [&](auto i) HWY_ATTR { i.store(sums, hn::Add(i[sums], i[x])); });
 }
@@ -201,8 +163,8 @@ void add_product(In x, In y, Out sums) {
   for_each(0, x.size(), [&](auto i) HWY_ATTR { i.store(sums, hn::MulAdd(i[x], i[y], i[sums])); });
 }
 
-float sum_of_squares(In x) {
-  return sum(x.size(), [&](auto i) HWY_ATTR { return hn::Mul(i[x], i[x]); });
+float dot(In x, In y) {
+  return sum(x.size(), [&](auto i) HWY_ATTR { return hn::Mul(i[x], i[y]); });
 }
 
 bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_moments, Out second_moments) {
@@ -242,11 +204,11 @@ HWY_EXPORT(rotate);
 HWY_EXPORT(swiglu);
 HWY_EXPORT(swiglu_backward);
 HWY_EXPORT(softmax);
-HWY_EXPORT(softmax_backward);
 HWY_EXPORT(gelu_backward);
+HWY_EXPORT(multiply);
 HWY_EXPORT(add);
 HWY_EXPORT(add_product);
-HWY_EXPORT(sum_of_squares);
+HWY_EXPORT(dot);
 HWY_EXPORT(adamw);
 HWY_EXPORT(target);
 
@@ -282,13 +244,11 @@ void layer_norm_backward(In standardised, In gain, float inverse_deviation, In d
   HWY_DYNAMIC_DISPATCH(layer_norm_backward)(standardised, gain, inverse_deviation, dy, dx);
 }
 double softmax(Out x, float scale) { return HWY_DYNAMIC_DISPATCH(softmax)(x, scale); }
-void softmax_backward(In probabilities, Out gradient) {
-  HWY_DYNAMIC_DISPATCH(softmax_backward)(probabilities, gradient);
-}
 void gelu_backward(In input, Out gradient) { HWY_DYNAMIC_DISPATCH(gelu_backward)(input, gradient); }
+void multiply(In x, float factor, Out y) { HWY_DYNAMIC_DISPATCH(multiply)(x, factor, y); }
 void add(In x, Out sums) { HWY_DYNAMIC_DISPATCH(add)(x, sums); }
 void add_product(In x, In y, Out sums) { HWY_DYNAMIC_DISPATCH(add_product)(x, y, sums); }
-float sum_of_squares(In x) { return HWY_DYNAMIC_DISPATCH(sum_of_squares)(x); }
+float dot(In x, In y) { return HWY_DYNAMIC_DISPATCH(dot)(x, y); }
 bool adamw(const AdamWFactors& factors, In gradients, Out weights, Out first_moments, Out second_moments) {
   return HWY_DYNAMIC_DISPATCH(adamw)(factors, gradients, weights, first_moments, second_moments);
 }

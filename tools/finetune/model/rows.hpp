@@ -37,15 +37,14 @@ void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up);
 // Replaces x with `scale` times its softmax, and returns log(sum(exp(x))).
 double softmax(Out x, float scale = 1);
 
-// Turns the gradient of the probabilities into that of the scores.
-void softmax_backward(In probabilities, Out gradient);
-
 // Turns the gradient of GELU's output into that of its input.
 void gelu_backward(In input, Out gradient);
 
+void multiply(In x, float factor, Out y);
 void add(In x, Out sums);
 void add_product(In x, In y, Out sums);
-float sum_of_squares(In x);
+float dot(In x, In y);
+inline float sum_of_squares(In x) { return dot(x, x); }
 
 struct AdamWFactors {
   float gradient_scale;
