@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "src/runtime/fiber.hpp"
+#include "src/runtime/threads.hpp"
 #include "support/fail.hpp"
 #include "xdna_gemm/out_of_phase.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 // What the C++ and OpenMP runtimes keep for each thread, and so what parts must leave as they found it.
 struct ThreadState {
   int parallel_regions = omp_get_level();
+  bool in_team = is_in_team();
   int exceptions_in_flight = std::uncaught_exceptions();
   std::exception_ptr being_handled = std::current_exception();
 

@@ -15,7 +15,7 @@
 namespace xdna_gemm {
 namespace {
 
-thread_local bool is_in_team = false;
+thread_local bool is_member = false;
 
 // How many of `count` threads can exist at once. A std::thread would also reserve a malloc arena for each.
 int count_startable(int count) {
@@ -65,10 +65,12 @@ int resolve_threads(int threads) {
   return startable_team(threads > 0 ? threads : default_threads());
 }
 
-// Inside a team, or the caller's parallel region, the cores are already taken.
-int usable_threads(int threads) { return is_in_team || omp_in_parallel() != 0 ? 1 : startable_team(threads); }
+bool is_in_team() { return is_member || omp_in_parallel() != 0; }
 
-InTeam::InTeam() { is_in_team = true; }
-InTeam::~InTeam() { is_in_team = false; }
+// Inside a team the cores are already taken.
+int usable_threads(int threads) { return is_in_team() ? 1 : startable_team(threads); }
+
+InTeam::InTeam() { is_member = true; }
+InTeam::~InTeam() { is_member = false; }
 
 }  // namespace xdna_gemm
