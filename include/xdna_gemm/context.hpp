@@ -95,6 +95,7 @@ class XDNA_GEMM_API PackedMatrix {
 enum class Changes {
   announced,    // the caller promises to call Context::refresh(); exact and sim throw if that is forgotten
   unannounced,  // a product that would use a copy first reads every byte of the matrix
+  none,         // nothing writes it, so it serves as a PackedMatrix does, without the snapshot
 };
 
 // While it lives, its context may hold converted copies of a matrix that the caller owns.

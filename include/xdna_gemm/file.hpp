@@ -28,6 +28,7 @@ class XDNA_GEMM_API InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size_bytes() const { return size_bytes_; }  // when it was opened
+  int descriptor() const { return descriptor_; }            // it stays this object's
   void check_size(std::uint64_t max_bytes) const;           // throws if it is larger
 
   // Both throw if the file ends before the last byte asked for.

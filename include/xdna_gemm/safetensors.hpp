@@ -47,6 +47,12 @@ class XDNA_GEMM_API SafetensorsReader {
   // The same, for a BF16 tensor as it is.
   void read_bf16(std::string_view name, std::span<Bf16> values) const;
 
+  // For a caller that maps the file. `tensor` is one of tensors().
+  const InputFile& file() const { return file_; }
+  std::uint64_t offset_bytes(const TensorInfo& tensor) const {
+    return offsets_bytes_.at(&tensor - tensors_.data());
+  }
+
  private:
   InputFile file_;
   std::vector<TensorInfo> tensors_;

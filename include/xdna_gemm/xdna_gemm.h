@@ -159,8 +159,10 @@ XDNA_GEMM_API int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna
 typedef struct xdna_gemm_kept xdna_gemm_kept;
 
 enum {
-  XDNA_GEMM_CHANGES_ANNOUNCED = 0,  /* you promise to call xdna_gemm_refresh after each change */
-  XDNA_GEMM_CHANGES_UNANNOUNCED = 1 /* a product that would use a copy first reads every byte of the matrix */
+  XDNA_GEMM_CHANGES_ANNOUNCED = 0, /* you promise to call xdna_gemm_refresh after each change */
+  XDNA_GEMM_CHANGES_UNANNOUNCED =
+      1,                     /* a product that would use a copy first reads every byte of the matrix */
+  XDNA_GEMM_CHANGES_NONE = 2 /* you promise that nothing writes it */
 };
 
 /* On failure, *kept becomes NULL. Destroy the handle before you free the matrix. */

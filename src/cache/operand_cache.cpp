@@ -43,11 +43,11 @@ auto held_near(InputView view) {
 
 }  // namespace
 
-OperandCache::Held::Held(OperandCache& cache, InputView matrix, std::optional<Changes> changes)
+OperandCache::Held::Held(OperandCache& cache, InputView matrix, Changes changes)
     : cache_(cache), matrix_(with_contiguous_rows(matrix)), changes_(changes) {
   const std::scoped_lock lock(registry().mutex);
   registry().listings.push_back({addresses_of(matrix), this});
-  registry().borrowed_count += changes_ ? 1 : 0;
+  registry().borrowed_count += changes_ != Changes::none ? 1 : 0;
   ++cache_.held_count_;
 }
 
@@ -55,7 +55,7 @@ OperandCache::Held::~Held() {
   const ForkGuard whole;
   const std::scoped_lock lock(registry().mutex);
   std::erase_if(registry().listings, [&](const Listing& listing) { return listing.held == this; });
-  registry().borrowed_count -= changes_ ? 1 : 0;
+  registry().borrowed_count -= changes_ != Changes::none ? 1 : 0;
   --cache_.held_count_;
   if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.copy && slot.form.bytes > 0; }))
     cache_.limit_bytes_ = cache_.budget_bytes_;  // the device has room again
@@ -80,7 +80,7 @@ Block OperandCache::Held::block_changed_by(InputView written) const {
 
 Vigilance OperandCache::Held::vigilance() const {
   if (changes_ == Changes::unannounced) return Vigilance::converts_again;
-  return changes_ && cache_.checks_promises_ ? Vigilance::throws : Vigilance::trusts;
+  return changes_ == Changes::announced && cache_.checks_promises_ ? Vigilance::throws : Vigilance::trusts;
 }
 
 std::shared_ptr<Converted> OperandCache::find(InputView view, const Form& form,
@@ -99,7 +99,7 @@ std::shared_ptr<Copy> OperandCache::find_copy(InputView view, const Form& form,
                                               const std::function<std::unique_ptr<Converted>()>& make) {
   const std::scoped_lock lock(registry().mutex);
   for (Held* const held : held_near(view)) {
-    if (&held->cache_ != this || (form.reader == Form::Reader::cpu && held->changes_) ||
+    if (&held->cache_ != this || (form.reader == Form::Reader::cpu && held->changes_ != Changes::none) ||
         (form.reader == Form::Reader::checker && held->vigilance() != Vigilance::throws))
       continue;
     const std::optional<Block> block = locate(view, held->matrix_);
@@ -182,8 +182,9 @@ void OperandCache::convert_now(InputView changed) {
     const std::shared_lock lock(registry().mutex);
     for (Held* const held : held_near(changed)) {
       // Only memory that the caller has just shown is read: the rest of a matrix may be in another's hands.
-      const auto block =
-          &held->cache_ == this && held->changes_ ? locate(changed, held->matrix_) : std::nullopt;
+      const auto block = &held->cache_ == this && held->changes_ != Changes::none
+                             ? locate(changed, held->matrix_)
+                             : std::nullopt;
       for (const Slot& slot : held->slots_) {
         if (block && slot.copy) work.emplace_back(slot.copy, *block);
       }

@@ -21,7 +21,7 @@ namespace xdna_gemm::detail {
 struct Form {
   enum class Reader {
     checker,  // holds nothing, and watches for a forgotten refresh()
-    cpu,      // has copies of snapshots alone: it reads the caller's matrices where they lie
+    cpu,      // has copies only of what never changes: it reads the rest where it lies
     npu,
   };
 
@@ -93,8 +93,8 @@ class OperandCache {
 // While it lives, the cache may hold copies of the matrix. It must not outlive the cache's engine.
 class OperandCache::Held {
  public:
-  // `changes` is nothing for a snapshot, which only the library writes.
-  Held(OperandCache& cache, InputView matrix, std::optional<Changes> changes);
+  // A snapshot has no changes, until mark_all_stale().
+  Held(OperandCache& cache, InputView matrix, Changes changes);
   Held(const Held&) = delete;
   Held& operator=(const Held&) = delete;
   ~Held();
@@ -110,7 +110,7 @@ class OperandCache::Held {
 
   OperandCache& cache_;
   const InputView matrix_;  // with contiguous rows
-  const std::optional<Changes> changes_;
+  const Changes changes_;
   std::list<Slot> slots_;  // the latest used first
 };
 

@@ -31,7 +31,7 @@ Snapshot::Snapshot(std::shared_ptr<Engine> engine, InputView matrix)
     : engine_(std::move(engine)),
       values_(engine_->settings.design.format == Format::f32 ? laid_out_like<float>(matrix, memory_)
                                                              : laid_out_like<Bf16>(matrix, memory_)),
-      held_(*engine_->settings.cache, values_, std::nullopt) {}
+      held_(*engine_->settings.cache, values_, Changes::none) {}
 
 void Snapshot::fill(InputView matrix) {
   if (matrix.empty()) return;

@@ -294,6 +294,7 @@ int xdna_gemm_matmul_packed(const xdna_gemm_context* context, xdna_gemm_input a,
 int xdna_gemm_kept_create(const xdna_gemm_context* context, xdna_gemm_input matrix, int changes,
                           xdna_gemm_kept** kept) {
   static_assert(static_cast<int>(xdna_gemm::Changes::unannounced) == XDNA_GEMM_CHANGES_UNANNOUNCED);
+  static_assert(static_cast<int>(xdna_gemm::Changes::none) == XDNA_GEMM_CHANGES_NONE);
   return guarded([&] {
     *required(kept, "the place for the kept matrix") = nullptr;
     const auto& npu = required(context, "the context")->context;

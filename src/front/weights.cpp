@@ -48,8 +48,9 @@ KeptMatrix Context::keep(InputView matrix, Changes changes) const {
     detail::OperandCache::Held held;
   };
   check_input("the kept matrix", matrix);
-  if (changes != Changes::announced && changes != Changes::unannounced) {
-    fail(ErrorCode::invalid_argument, "there is no kind of changes number {}: use announced or unannounced",
+  if (changes != Changes::announced && changes != Changes::unannounced && changes != Changes::none) {
+    fail(ErrorCode::invalid_argument,
+         "there is no kind of changes number {}: use announced, unannounced or none",
          static_cast<int>(changes));
   }
   const ForkGuard whole;

@@ -214,7 +214,7 @@ void SafetensorsReader::read(std::string_view name, std::span<float> values) con
          path().string(), io::excerpt(tensor->dtype));
   }
   check_count(*tensor, values.size());
-  io::read_floats(file_, offsets_bytes_[tensor - tensors_.data()], *type, std::endian::little, values);
+  io::read_floats(file_, offset_bytes(*tensor), *type, std::endian::little, values);
 }
 
 void SafetensorsReader::read_bf16(std::string_view name, std::span<Bf16> values) const {
@@ -222,7 +222,7 @@ void SafetensorsReader::read_bf16(std::string_view name, std::span<Bf16> values)
   if (tensor == nullptr || tensor->dtype != "BF16")
     fail(ErrorCode::bad_file, "{} has no BF16 tensor {}", path().string(), io::excerpt(name));
   check_count(*tensor, values.size());
-  file_.read(offsets_bytes_[tensor - tensors_.data()], std::as_writable_bytes(values));
+  file_.read(offset_bytes(*tensor), std::as_writable_bytes(values));
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, std::vector<TensorInfo> tensors,

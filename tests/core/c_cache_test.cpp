@@ -29,7 +29,7 @@ TEST_CASE("C packs and keeps a matrix for both directions") {
   xdna_gemm_packed_destroy(turned);
 
   xdna_gemm_kept* kept = nullptr;
-  CHECK(xdna_gemm_kept_create(context, b, 2, &kept) == XDNA_GEMM_INVALID_ARGUMENT);
+  CHECK(xdna_gemm_kept_create(context, b, 3, &kept) == XDNA_GEMM_INVALID_ARGUMENT);
   REQUIRE(xdna_gemm_kept_create(context, b, XDNA_GEMM_CHANGES_ANNOUNCED, &kept) == XDNA_GEMM_OK);
   CHECK(xdna_gemm_matmul(context, a, xdna_gemm_transposed(b), c, nullptr) == XDNA_GEMM_OK);
   CHECK(xdna_gemm_matmul(context, a, b, c, nullptr) == XDNA_GEMM_OK);

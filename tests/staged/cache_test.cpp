@@ -52,6 +52,22 @@ TEST_CASE("one snapshot serves a matrix and its transpose and its blocks") {
   }
 }
 
+TEST_CASE("a matrix that never changes gets the copies of a packed one") {
+  Random random(9);
+  const Matrix<float> w = small_integers(random, 150, 70);
+  for (const Context& context : every_backend()) {
+    const auto bytes_after_products = [&](InputView held) {
+      CHECK(multiplies_by(context, w, held));
+      CHECK(multiplies_by(context, w.transposed(), held.transposed()));
+      return context.cached_bytes();
+    };
+    const std::size_t of_packed = bytes_after_products(context.pack(w).view());
+    const KeptMatrix kept = context.keep(w, Changes::none);
+    CHECK(bytes_after_products(w) == of_packed);
+    CHECK((of_packed > 0) == (context.backend() != Backend::exact));
+  }
+}
+
 TEST_CASE("the library sees its own writes to a kept matrix") {
   Random random(2);
   const Matrix<float> x = small_integers(random, 130, 2);
