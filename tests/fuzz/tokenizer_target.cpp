@@ -6,6 +6,7 @@
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/support/tiny_pieces.hpp"
 #include "tests/support/tiny_tokenizer.hpp"
 #include "text/tokenizer.hpp"
 #include "text/unicode.hpp"
@@ -17,6 +18,7 @@ constexpr const char* tokenizer_names[] = {
     "tokenizer.json",         "vocab.json", "merges.txt", "added_tokens.json", "tokenizer_config.json",
     "special_tokens_map.json"};
 constexpr std::string_view byte_tokens_mark = "\x01";
+constexpr std::string_view byte_pieces_mark = "\x02";  // the same, where it falls back to bytes
 
 const std::string& byte_tokens() {
   static const std::string all = test::tiny_vocabulary_json();
@@ -44,7 +46,10 @@ std::vector<std::string> tokenizer_seeds() {
                   R"({"unk_token": "<|endoftext|>"})"}),
       join_parts({text, shorten(contents_of(scratch() / "seed/tokenizer.json")), "", "", R"({"<pad>": 272})",
                   R"({"split_special_tokens": true, "additional_special_tokens": ["<pa"]})",
-                  R"({"pad_token": "<pad>"})"})};
+                  R"({"pad_token": "<pad>"})"}),
+      join_parts({text + " </s> a",
+                  replace_first(test::tiny_pieces_json(), test::byte_pieces_json(), byte_pieces_mark), "", "",
+                  "", R"({"eos_token": "</s>", "legacy": true, "tokenizer_class": "LlamaTokenizer"})"})};
 }
 
 void check_decoding(const finetune::Tokenizer& tokenizer, const std::vector<finetune::Token>& tokens) {
@@ -57,8 +62,9 @@ void check_decoding(const finetune::Tokenizer& tokenizer, const std::vector<fine
 bool run_tokenizer(std::string_view input) {
   const auto parts = split_parts(input, 1 + std::size(tokenizer_names));
   for (std::size_t i = 1; i < parts.size(); ++i) {
-    write_or_remove(tokenizer_names[i - 1],
-                    replace_first(std::string(parts[i]), byte_tokens_mark, byte_tokens()));
+    static const std::string byte_pieces = test::byte_pieces_json();
+    const std::string file = replace_first(std::string(parts[i]), byte_tokens_mark, byte_tokens());
+    write_or_remove(tokenizer_names[i - 1], replace_first(file, byte_pieces_mark, byte_pieces));
   }
   std::optional<finetune::Tokenizer> tokenizer;
   if (refusal([&] { tokenizer.emplace(scratch().path()); })) return false;
@@ -68,8 +74,10 @@ bool run_tokenizer(std::string_view input) {
   require(refusal([&] { tokenizer->encode(parts[0]); }).has_value() == (text != parts[0]),
           "UTF-8 is accepted, and nothing else");
   const std::vector<finetune::Token> tokens = tokenizer->encode(text);
-  const bool is_lossless =
-      input.find(byte_tokens_mark) != std::string_view::npos && input.find("NFC") == std::string_view::npos;
+  const auto holds = [&](std::string_view word) { return input.find(word) != std::string_view::npos; };
+  const bool strips = std::ranges::any_of(
+      tokenizer->added_tokens(), [](const auto& token) { return token.strips_left || token.strips_right; });
+  const bool is_lossless = holds(byte_tokens_mark) && !holds("NFC") && !holds("byte_fallback") && !strips;
   require(!is_lossless || tokenizer->decode(tokens) == text, "a text survives encoding and decoding");
   check_decoding(*tokenizer, tokens);
   const auto bytes = reinterpret_cast<const unsigned char*>(parts[0].data());

@@ -59,6 +59,20 @@ TEST_CASE("the patterns of Llama 3 and Qwen differ in how they group digits") {
   CHECK(words("WE'LL pay $123", WordPattern::qwen2) == "WE|'LL| pay| $|1|2|3");
 }
 
+TEST_CASE("the pattern of Phi-4 parts cases and keeps an apostrophe with its word") {
+  CHECK(words("WE'LL useCamelCase, it's 12345", WordPattern::o200k) ==
+        "WE'LL| use|Camel|Case|,| it's| |123|45");
+}
+
+TEST_CASE("an added token may take in the white space on either side") {
+  const std::string text = "x\x1c \u3000<|endoftext|>\n\u00a0y";
+  CHECK(edited(R"(lstrip": false)", R"(lstrip": true)").encode(text) ==
+        Tokens{'x', 0x1c, eot, '\n', 0xc2, 0xa0, 'y'});
+  const Tokenizer stripping = edited(R"(rstrip": false)", R"(rstrip": true)");
+  CHECK(stripping.encode(text.substr(6)) == Tokens{eot, 'y'});
+  CHECK(!stripping.may_cut_between_words());
+}
+
 TEST_CASE("a tokenizer may normalise its text and take a known word whole") {
   CHECK(edited(R"("normalizer": null)", R"("normalizer": {"type": "NFC"})").encode("e\u0301") ==
         Tokens{e_acute});
@@ -69,7 +83,6 @@ TEST_CASE("a tokenizer may normalise its text and take a known word whole") {
 
 TEST_CASE("merging equals its definition on random rules and words") {
   std::mt19937 random(1);
-  const std::array<Token, 256> token_of_byte{0, 1, 2};
   for (int round = 0; round < 100; ++round) {
     std::vector<Merge> merges;
     for (Token merged = 3; merged < 20;) {
@@ -79,12 +92,12 @@ TEST_CASE("merging equals its definition on random rules and words") {
       ++merged;
     }
     const MergeTable table(merges);
-    Merger merger(token_of_byte, table);
+    Merger merger(table);
     for (int length = 1; length < 40; ++length) {
       Tokens bytes(length);
-      for (Token& byte : bytes) byte = static_cast<Token>(random() % 3);
+      for (Token& byte : bytes) merger.add(byte = static_cast<Token>(random() % 3));
       Tokens tokens;
-      merger.append(std::string(bytes.begin(), bytes.end()), tokens);
+      merger.finish(tokens);
       REQUIRE(tokens == merge_slowly(bytes, merges));
     }
   }
@@ -134,6 +147,9 @@ TEST_CASE_FIXTURE(Tiny, "the older files give the same tokenizer") {
   folder.file("merges.txt", merges);
   folder.file("added_tokens.json", R"({"<pad>": 272})");
   CHECK(Tokenizer(folder.path()).encode(" theé<|endoftext|><pad>") == Tokens{space_the, e_acute, eot, 272});
+  CHECK(!Tokenizer(folder.path()).begin_of_text());
+  folder.file("tokenizer_config.json", R"({"add_bos_token": true, "bos_token": "<pad>"})");
+  CHECK(Tokenizer(folder.path()).begin_of_text() == 272);
   CHECK(edited(R"(["h", "e"])", R"("h e")").encode("he") == Tokens{he});
 
   folder.file("config.json", "{}");
@@ -162,7 +178,7 @@ TEST_CASE("another kind of tokenizer is refused by name") {
   CHECK_ERROR(edited(R"(space": false)", R"(space": true)"), "add_prefix_space is true");
   CHECK_ERROR(edited(R"(regex": true)", R"(regex": false)"), "use_regex is false");
   CHECK_ERROR(edited(R"(dropout": null)", R"(dropout": 0.5)"), "dropout is 0.5");
-  CHECK_ERROR(edited(R"(lstrip": false)", R"(lstrip": true)"), "lstrip is true");
+  CHECK_ERROR(edited(R"(word": false)", R"(word": true)"), "single_word is true");
   CHECK_ERROR(edited(R"("\u0041": 65,)", ""), "byte 0x41");
 }
 

@@ -27,12 +27,13 @@ ExitStatus execute(const GenerateCommand& command) {
   Decoder decoder(frozen.weights, backends, frozen.adapter_or_null());
 
   std::vector<Token> tokens;
-  DecodeStream stream(text.tokenizer);
+  const bool continues = !command.chat && !command.prompt.empty();
+  DecodeStream stream(text.tokenizer, continues);
   if (!command.json && !command.chat) print(command.prompt);
   generate(decoder, text.tokenizer, prompt, end_tokens, command.sampling,
            [&](Token token) { command.json ? tokens.push_back(token) : print(stream.next(token)); });
   if (command.json) {
-    print_generation_json(command.prompt, text.tokenizer.decode(tokens), tokens);
+    print_generation_json(command.prompt, text.tokenizer.decode(tokens, continues), tokens);
   } else {
     print(stream.finish() + "\n");
   }

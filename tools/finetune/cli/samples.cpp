@@ -38,7 +38,8 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling,
            [&](Token token) { tokens.push_back(token); });
   plan_.backends.clear_caches();  // training has no use for generation's copies
-  std::string text = (answers ? "" : command_.prompt) + plan_.model.tokenizer.decode(tokens);
+  std::string text = (answers ? "" : command_.prompt) +
+                     plan_.model.tokenizer.decode(tokens, !answers && !command_.prompt.empty());
   if (command_.json) return text;
   if (!unshown_question_.empty())
     print(fmt::format("--- Prompt ---\n{}\n\n", std::exchange(unshown_question_, {})));

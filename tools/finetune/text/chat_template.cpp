@@ -51,6 +51,28 @@ void unscore_line_ends(Example& example, std::size_t at, std::string_view answer
   for (; is_line_ends(); ++at) example.scored[at] = false;
 }
 
+// What follows an answer is encoded after that one's end token, which may take in white space, or spare a
+// prefix.
+void append_exchange(Example& example, const std::string& context, const std::string& answer,
+                     std::string_view breaker, const Tokenizer& tokenizer) {
+  const std::size_t start = example.tokens.size();
+  if (start == 0) {
+    example.append(tokenizer, context, answer, breaker);
+  } else {
+    const AddedToken* const end = tokenizer.find_added(example.tokens.back());
+    if (end == nullptr) {
+      fail(ErrorCode::unsupported,
+           "the tokenizer does not find the end token after an answer, so no model could learn to stop: set "
+           "its "
+           "\"normalized\" to false in the tokenizer's files");
+    }
+    example.tokens.pop_back();
+    example.append(tokenizer, end->text + context, answer, breaker);
+    example.scored[start - 1] = true;
+  }
+  unscore_line_ends(example, start, answer, tokenizer);
+}
+
 }  // namespace
 
 void Example::append(const Tokenizer& tokenizer, const std::string& lead, const std::string& text,
@@ -101,7 +123,6 @@ Token ChatTemplate::end_of_turn() const {
   return end;
 }
 
-// An answer ends with a token of its own, so what follows it can be encoded alone.
 void ChatTemplate::encode(std::span<const ChatRequest> chats, const Visit& visit) const {
   std::string list;
   for (const ChatRequest& chat : chats) list.append(list.empty() ? "" : ",").append(chat.json);
@@ -112,12 +133,9 @@ void ChatTemplate::encode(std::span<const ChatRequest> chats, const Visit& visit
       auto pieces = reply.at("pieces").get<std::vector<std::string>>();
       pieces.emplace_back();  // no answer follows the last context
       Example example;
-      for (std::size_t i = 0; i + 1 < pieces.size(); i += 2) {
-        const std::size_t start = example.tokens.size();
-        example.append(tokenizer_, pieces[i], pieces[i + 1],
-                       reply.at("breaker").get_ref<const std::string&>());
-        unscore_line_ends(example, start, pieces[i + 1], tokenizer_);
-      }
+      const auto breaker = reply.at("breaker").get<std::string>();
+      for (std::size_t i = 0; i + 1 < pieces.size(); i += 2)
+        append_exchange(example, pieces[i], pieces[i + 1], breaker, tokenizer_);
       if (example.tokens.empty() || example.scored.front())
         fail(ErrorCode::bad_file, "the chat template puts nothing before the answer: add a question");
       visit(example, reply.at("notes").get<std::vector<std::string>>());

@@ -28,14 +28,13 @@ void Merger::consider(std::int32_t position) {
   if (rule) candidates_.push({rule->rank, position});
 }
 
-void Merger::append(std::string_view word, std::vector<Token>& tokens) {
-  symbols_.clear();
-  symbols_.reserve(word.size());
-  for (const char byte : word) {
-    const Token token = token_of_byte_[static_cast<unsigned char>(byte)];
-    const auto i = static_cast<std::int32_t>(symbols_.size());
-    if (token != no_token) symbols_.push_back({.token = token, .previous = i - 1, .next = i + 1});
-  }
+void Merger::add(Token symbol) {
+  const auto position = static_cast<std::int32_t>(symbols_.size());
+  if (symbol != no_token)
+    symbols_.push_back({.token = symbol, .previous = position - 1, .next = position + 1});
+}
+
+void Merger::finish(std::vector<Token>& tokens) {
   if (symbols_.empty()) return;
   const auto length = static_cast<std::int32_t>(symbols_.size());
   symbols_.back().next = none;
@@ -56,6 +55,7 @@ void Merger::append(std::string_view word, std::vector<Token>& tokens) {
     consider(position);
   }
   for (std::int32_t i = 0; i != none; i = symbols_[i].next) tokens.push_back(symbols_[i].token);
+  symbols_.clear();
 }
 
 }  // namespace finetune

@@ -2,12 +2,10 @@
 // steps.
 #pragma once
 
-#include <array>
 #include <compare>
 #include <cstdint>
 #include <functional>
 #include <queue>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -32,10 +30,11 @@ class MergeTable {
 // Keeps its buffers from word to word.
 class Merger {
  public:
-  Merger(const std::array<Token, 256>& token_of_byte, const MergeTable& table)
-      : token_of_byte_(token_of_byte), table_(table) {}
+  explicit Merger(const MergeTable& table) : table_(table) {}
 
-  void append(std::string_view word, std::vector<Token>& tokens);
+  // Takes a word's symbols, and then appends what they merge into.
+  void add(Token symbol);
+  void finish(std::vector<Token>& tokens);
 
  private:
   static constexpr std::int32_t none = -1;
@@ -56,7 +55,6 @@ class Merger {
 
   void consider(std::int32_t position);
 
-  const std::array<Token, 256>& token_of_byte_;
   const MergeTable& table_;
   std::vector<Symbol> symbols_;
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates_;

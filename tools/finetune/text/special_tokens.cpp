@@ -10,7 +10,15 @@ namespace {
 constexpr std::string_view gpt2_end_of_text = "<|endoftext|>";
 constexpr std::array<std::string_view, 7> usual_roles{"bos_token", "eos_token", "unk_token", "sep_token",
                                                       "pad_token", "cls_token", "mask_token"};
-constexpr std::size_t roles_with_defaults = 3;
+
+// For each of the usual roles.
+std::array<std::string_view, usual_roles.size()> default_tokens(std::string_view class_name) {
+  if (class_name.starts_with("GPT2") || class_name.starts_with("Qwen2"))
+    return {gpt2_end_of_text, gpt2_end_of_text, gpt2_end_of_text};
+  if (class_name.starts_with("Llama")) return {"<s>", "</s>", "<unk>"};
+  if (class_name.starts_with("Gemma")) return {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"};
+  return {};
+}
 
 // Anything but a text, or an object that holds one, names no token.
 void append_special(std::vector<SpecialToken>& tokens, SpecialToken token,
@@ -30,15 +38,12 @@ std::string tokenizer_class(const xdna_gemm::InputJson& settings) {
 }
 
 SpecialTokens list_special_tokens(const xdna_gemm::InputJson& settings) {
-  const std::string name = tokenizer_class(settings);
-  const bool has_defaults = name.starts_with("GPT2") || name.starts_with("Qwen2");
+  const auto defaults = default_tokens(tokenizer_class(settings));
   SpecialTokens special{.end_of_text = std::string(gpt2_end_of_text)};
   for (std::size_t i = 0; i < usual_roles.size(); ++i) {
     const std::string role(usual_roles[i]);
-    const xdna_gemm::InputJson fallback = has_defaults && i < roles_with_defaults
-                                              ? xdna_gemm::InputJson(gpt2_end_of_text)
-                                              : xdna_gemm::InputJson();
-    append_special(special.tokens, {.key = role, .has_role = true}, settings.value(role, fallback));
+    append_special(special.tokens, {.key = role, .has_role = true},
+                   settings.value(role, xdna_gemm::InputJson(defaults[i])));
     if (!special.tokens.empty() && special.tokens.back().key == "eos_token")
       special.end_of_text = special.tokens.back().text;
   }

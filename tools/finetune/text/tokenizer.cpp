@@ -1,56 +1,16 @@
 #include "text/tokenizer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
+#include <unordered_map>
 
+#include "text/added_tokens.hpp"
+#include "text/byte_fallback.hpp"
 #include "text/merger.hpp"
 #include "text/unicode.hpp"
 
 namespace finetune {
 namespace {
-
-// Finds added tokens: the leftmost, and of those the longest.
-class AddedTokenFinder {
- public:
-  AddedTokenFinder(const Vocabulary& vocabulary, bool normalized)
-      : skips_special_(vocabulary.splits_special) {
-    for (const AddedToken& token : vocabulary.added) {
-      if (token.normalized == normalized)
-        by_first_byte_[static_cast<unsigned char>(token.text[0])].push_back(token);
-    }
-    for (std::vector<AddedToken>& tokens : by_first_byte_) {
-      std::ranges::sort(tokens, std::greater(), [](const AddedToken& token) { return token.text.size(); });
-    }
-  }
-
-  // Appends the added tokens, and in between hands the rest of the text to `encode_rest`.
-  void split(std::string_view text, std::vector<Token>& tokens, const auto& encode_rest) const {
-    for (std::size_t at = 0; at < text.size();) {
-      const AddedToken* const added = match(text.substr(at));
-      if (added == nullptr || (added->special && skips_special_)) {
-        at += added == nullptr ? 1 : added->text.size();
-        continue;
-      }
-      encode_rest(text.substr(0, at));
-      tokens.push_back(added->token);
-      text.remove_prefix(at + added->text.size());
-      at = 0;
-    }
-    encode_rest(text);
-  }
-
- private:
-  const AddedToken* match(std::string_view text) const {
-    for (const AddedToken& token : by_first_byte_[static_cast<unsigned char>(text[0])]) {
-      if (text.starts_with(token.text)) return &token;
-    }
-    return nullptr;
-  }
-
-  bool skips_special_;
-  std::array<std::vector<AddedToken>, 256> by_first_byte_;
-};
 
 // How many bytes at the end begin a character without finishing it.
 std::size_t unfinished_bytes(std::string_view bytes) {
@@ -62,15 +22,47 @@ std::size_t unfinished_bytes(std::string_view bytes) {
   return 0;
 }
 
+// Its bytes, but for the longer characters that have tokens.
+void add_symbols(std::string_view word, const Vocabulary& vocabulary, Merger& merger) {
+  const auto& characters = vocabulary.long_characters;
+  while (!word.empty()) {
+    const std::size_t size = std::countl_one(static_cast<unsigned char>(word[0]));
+    const auto found = size > 1 && !characters.empty() ? characters.find(std::string(word.substr(0, size)))
+                                                       : characters.end();
+    const bool is_whole = found != characters.end();
+    merger.add(is_whole ? found->second : vocabulary.token_of_byte[static_cast<unsigned char>(word[0])]);
+    word.remove_prefix(is_whole ? size : 1);
+  }
+}
+
 }  // namespace
 
 struct Tokenizer::Tables {
-  explicit Tables(const std::filesystem::path& model_folder) : vocabulary(read_vocabulary(model_folder)) {}
+  explicit Tables(const std::filesystem::path& model_folder) : vocabulary(read_vocabulary(model_folder)) {
+    for (const AddedToken& added : vocabulary.added) added_by_token[added.token] = &added;
+    if (vocabulary.rules.falls_back_to_bytes) joints.emplace(vocabulary);
+  }
+
+  // Of a stretch between added tokens.
+  void for_each_word(std::string_view text, bool is_first,
+                     const std::function<void(std::string_view)>& visit) const {
+    const TextRules& rules = vocabulary.rules;
+    if (joints) {
+      std::string spaced = replace_all(text, space_mark, " ");
+      const bool has_prefix = rules.prefix == Prefix::always || (rules.prefix == Prefix::first && is_first);
+      if (has_prefix && !spaced.starts_with(' ')) spaced.insert(0, " ");
+      return joints->for_each_word(spaced, visit);
+    }
+    const auto split = [&](std::string_view part) { finetune::for_each_word(part, rules.pattern, visit); };
+    rules.splits_digits ? split_at_digits(text, split) : split(text);
+  }
 
   Vocabulary vocabulary;
   MergeTable merges{vocabulary.merges};
   AddedTokenFinder first_added{vocabulary, false};
   AddedTokenFinder second_added{vocabulary, true};
+  std::unordered_map<Token, const AddedToken*> added_by_token;
+  std::optional<JointFinder> joints;
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& model_folder)
@@ -88,7 +80,7 @@ void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens
     fail(ErrorCode::invalid_argument, "the text is not UTF-8 at byte {}", *offset);
   }
   const Vocabulary& vocabulary = tables_->vocabulary;
-  Merger merger(vocabulary.token_of_byte, tables_->merges);
+  Merger merger(tables_->merges);
   std::size_t done_bytes = 0;
   using Visit = std::function<void(std::string_view)>;
   const Visit encode_word = [&](std::string_view word) {
@@ -102,36 +94,39 @@ void Tokenizer::append_encoded(std::string_view text, std::vector<Token>& tokens
         whole != words.end()) {
       tokens.push_back(whole->second);
     } else {
-      merger.append(word, tokens);
+      add_symbols(word, vocabulary, merger);
+      merger.finish(tokens);
     }
     if (progress) progress(done_bytes += word.size());
   };
-  const Visit encode_words = [&](std::string_view plain) {
-    for_each_word(plain, vocabulary.pattern, encode_word);
+  const std::size_t start = tokens.size();
+  const Visit encode_plain = [&](std::string_view plain) {
+    const std::string whole = breaker.empty() ? "" : replace_all(plain, breaker, "");
+    tables_->for_each_word(breaker.empty() ? plain : whole, tokens.size() == start, encode_word);
   };
-  const auto encode_plain = [&](std::string_view plain) {
-    const std::string whole = breaker.empty() ? "" : replace_all(std::string(plain), breaker, "");
-    if (!breaker.empty()) plain = whole;
-    vocabulary.splits_digits ? split_at_digits(plain, encode_words) : encode_words(plain);
-  };
+  const TextRules& rules = vocabulary.rules;
   tables_->first_added.split(text, tokens, [&](std::string_view rest) {
     done_bytes = rest.data() - text.data();
-    const std::string normal = vocabulary.normalises ? to_nfc(rest) : "";
-    tables_->second_added.split(vocabulary.normalises ? normal : rest, tokens, encode_plain);
+    const std::string normal = rules.normalises() ? rules.normalised(rest) : "";
+    tables_->second_added.split(rules.normalises() ? normal : rest, tokens, encode_plain);
   });
 }
 
 bool Tokenizer::may_cut_between_words() const {
-  return std::ranges::all_of(tables_->vocabulary.added, [](const AddedToken& token) {
-    return std::ranges::adjacent_find(token.text, is_word_break) == token.text.end();
-  });
+  const auto spans_a_break = [](const AddedToken& token) {
+    return token.strips_right || std::ranges::adjacent_find(token.text, is_word_break) != token.text.end();
+  };
+  return !tables_->joints && std::ranges::none_of(tables_->vocabulary.added, spans_a_break);
 }
 
-std::string Tokenizer::decode(std::span<const Token> tokens) const {
+std::string Tokenizer::decode(std::span<const Token> tokens, bool continues) const {
   std::string text;
   for (const Token token : tokens) text += bytes(token);
+  if (!continues && adds_space() && text.starts_with(' ')) text.erase(0, 1);
   return replace_invalid_utf8(text);
 }
+
+bool Tokenizer::adds_space() const { return tables_->vocabulary.rules.adds_space(); }
 
 std::string_view Tokenizer::bytes(Token token) const {
   if (token < 0 || token >= size()) return {};
@@ -144,9 +139,13 @@ std::vector<AddedToken> Tokenizer::added_tokens() const {
   return tokens;
 }
 
+const AddedToken* Tokenizer::find_added(Token token) const {
+  const auto found = tables_->added_by_token.find(token);
+  return found != tables_->added_by_token.end() ? found->second : nullptr;
+}
+
 bool Tokenizer::is_special(Token token) const {
-  return std::ranges::any_of(tables_->vocabulary.added,
-                             [&](const AddedToken& added) { return added.token == token && added.special; });
+  return find_added(token) != nullptr && find_added(token)->special;
 }
 
 Token Tokenizer::end_of_text() const { return tables_->vocabulary.end_of_text; }
@@ -157,6 +156,7 @@ Index Tokenizer::size() const { return std::ssize(tables_->vocabulary.bytes_of_t
 
 std::string DecodeStream::next(Token token) {
   pending_ += tokenizer_.bytes(token);
+  if (!pending_.empty() && std::exchange(drops_space_, false) && pending_[0] == ' ') pending_.erase(0, 1);
   const std::size_t ready = pending_.size() - unfinished_bytes(pending_);
   std::string text = replace_invalid_utf8(std::string_view(pending_).substr(0, ready));
   pending_.erase(0, ready);
@@ -167,8 +167,9 @@ std::string DecodeStream::finish() { return replace_invalid_utf8(std::exchange(p
 
 std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& model_folder) {
   std::vector<std::filesystem::path> files;
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt",
-                           "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"}) {
+  for (const char* name :
+       {"tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "merges.txt",
+        "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"}) {
     if (std::filesystem::is_regular_file(model_folder / name)) files.push_back(model_folder / name);
   }
   return files;

@@ -1,5 +1,5 @@
-// Byte-level BPE. A model that is tuned on other tokens than Transformers will give it is tuned for
-// nothing, so a tokenizer that this code cannot match token for token is refused.
+// BPE, on bytes or falling back to them. A model that is tuned on other tokens than Transformers will give it
+// is tuned for nothing, so a tokenizer that this code cannot match token for token is refused.
 #pragma once
 
 #include <cstddef>
@@ -37,17 +37,20 @@ class Tokenizer {
   void append_encoded(std::string_view text, std::vector<Token>& tokens, const Progress& progress = nullptr,
                       std::string_view breaker = {}) const;
 
-  // Whether a text may be encoded in parts, cut at word breaks. An added token may span one.
+  // Whether a text may be encoded in parts, cut at word breaks. An added token or a merge may span one.
   bool may_cut_between_words() const;
 
-  // Always valid UTF-8: U+FFFD stands for bytes that form no character.
-  std::string decode(std::span<const Token> tokens) const;
+  // Always valid UTF-8: U+FFFD stands for bytes that form no character. The space that some tokenizers put
+  // before a text is taken off again, unless the tokens continue one.
+  std::string decode(std::span<const Token> tokens, bool continues = false) const;
+  bool adds_space() const;
 
   // May begin or end inside a character. Empty past size(), since some models pad their vocabulary.
   std::string_view bytes(Token token) const;
 
   // Those that encode() finds by their spelling.
   std::vector<AddedToken> added_tokens() const;
+  const AddedToken* find_added(Token token) const;  // null if it is not one
   bool is_special(Token token) const;
 
   Token end_of_text() const;
@@ -63,7 +66,8 @@ class Tokenizer {
 // Tokenizer::decode().
 class DecodeStream {
  public:
-  explicit DecodeStream(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+  explicit DecodeStream(Tokenizer tokenizer, bool continues = false)
+      : tokenizer_(std::move(tokenizer)), drops_space_(!continues && tokenizer_.adds_space()) {}
 
   // Holds back the start of a character until a later token completes it.
   std::string next(Token token);
@@ -71,6 +75,7 @@ class DecodeStream {
 
  private:
   Tokenizer tokenizer_;
+  bool drops_space_;  // until the first byte
   std::string pending_;
 };
 

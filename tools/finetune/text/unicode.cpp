@@ -46,7 +46,7 @@ Match new_match() {
 }
 
 // By WordPattern, as the tokenizers' files spell them. Each matches at every character.
-constexpr std::array<std::string_view, 4> word_expressions{
+constexpr std::array<std::string_view, 5> word_expressions{
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)",
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
@@ -54,7 +54,10 @@ constexpr std::array<std::string_view, 4> word_expressions{
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}|)"
-    R"( ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
+    R"( ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
 
 // White space is spelled out as Unicode's White_Space, since PCRE2's \s also takes U+180E, and Hugging Face's
 // does not.
@@ -88,11 +91,14 @@ utf8proc_int32_t take_character(std::string_view& text) {
   return character;
 }
 
-bool is_python_space(utf8proc_int32_t character) {
+bool is_white_space(utf8proc_int32_t character) {
   const utf8proc_category_t category = utf8proc_category(character);
-  return (character >= '\t' && character <= '\r') || (character >= 0x1c && character <= 0x1f) ||
-         character == 0x85 || category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
-         category == UTF8PROC_CATEGORY_ZP;
+  return (character >= '\t' && character <= '\r') || character == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
+         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
+}
+
+bool is_python_space(utf8proc_int32_t character) {
+  return is_white_space(character) || (character >= 0x1c && character <= 0x1f);
 }
 
 }  // namespace
@@ -163,6 +169,23 @@ std::string_view stripped(std::string_view text) {
   return text.substr(begin, end - begin);
 }
 
+std::size_t leading_space_bytes(std::string_view text) {
+  std::size_t count = 0;
+  for (std::string_view rest = text; !rest.empty() && is_white_space(take_character(rest));)
+    count = text.size() - rest.size();
+  return count;
+}
+
+std::size_t trailing_space_bytes(std::string_view text) {
+  std::size_t count = 0;
+  for (std::size_t at = text.size(); at-- > 0;) {
+    if (continues_character(text[at])) continue;
+    if (std::string_view last = text.substr(at); !is_white_space(take_character(last))) break;
+    count = text.size() - at;
+  }
+  return count;
+}
+
 std::optional<WordPattern> find_word_pattern(std::string_view expression) {
   const auto* const found = std::ranges::find(word_expressions, expression);
   if (found == word_expressions.end()) return std::nullopt;
@@ -173,7 +196,7 @@ void for_each_word(std::string_view text, WordPattern pattern,
                    const std::function<void(std::string_view)>& visit) {
   using enum WordPattern;
   static const std::array compiled{compile_words(gpt2), compile_words(llama3), compile_words(qwen2),
-                                   compile_words(tekken)};
+                                   compile_words(tekken), compile_words(o200k)};
   for_each_match(text, compiled[static_cast<std::size_t>(pattern)], visit);
 }
 

@@ -28,6 +28,12 @@ std::string to_nfc(std::string_view text);
 // Without what Python's str.strip() takes off.
 std::string_view stripped(std::string_view text);
 
+// Of Unicode's White_Space, which is what Hugging Face strips.
+std::size_t leading_space_bytes(std::string_view text);
+std::size_t trailing_space_bytes(std::string_view text);
+
+constexpr bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
+
 // Whether one word surely ends and another starts between these bytes, whatever surrounds them and whichever
 // the pattern. Some patterns join a line end to the signs before it.
 constexpr bool is_word_break(char before, char after) {
@@ -37,7 +43,7 @@ constexpr bool is_word_break(char before, char after) {
                       : is_letter_or_digit && (after == '\n' || after == '\r');
 }
 
-enum class WordPattern { gpt2, llama3, qwen2, tekken };
+enum class WordPattern { gpt2, llama3, qwen2, tekken, o200k };
 
 // By the regular expression in a tokenizer.json.
 std::optional<WordPattern> find_word_pattern(std::string_view expression);

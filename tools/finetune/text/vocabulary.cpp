@@ -8,8 +8,10 @@
 
 #include "support/parse_json.hpp"
 #include "text/byte_alphabet.hpp"
+#include "text/byte_fallback.hpp"
 #include "text/special_tokens.hpp"
 #include "text/text_file.hpp"
+#include "text/text_rules.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace finetune {
@@ -22,22 +24,6 @@ constexpr std::uint64_t max_tokenizer_file_bytes = std::uint64_t{64} << 20;  // 
 constexpr Token max_vocabulary_tokens = 1 << 20;
 constexpr std::size_t max_id_digits = 20;  // a longer key is too large a number anyway, or else none
 
-// Null where the key is absent.
-const json& field(const json& object, const char* key) {
-  static const json null;
-  return object.contains(key) ? object[key] : null;
-}
-
-bool is_set(const json& option) {
-  if (option.is_string()) return !option.get_ref<const std::string&>().empty();
-  return !option.is_null() && option != false && option != 0;
-}
-
-std::string describe(const json& value) {
-  const json& name = value.contains("type") ? value["type"] : value;
-  return name.is_structured() ? fmt::format("an {}", name.type_name()) : name.dump();
-}
-
 class VocabularyReader {
  public:
   explicit VocabularyReader(fs::path folder) : folder_(std::move(folder)) {}
@@ -49,9 +35,10 @@ class VocabularyReader {
       read_vocab_and_merges();
     } else {
       fail(ErrorCode::bad_file,
-           "{} has no tokenizer: expected tokenizer.json, or vocab.json with merges.txt. Copy them from the "
-           "model that this one was trained from",
-           folder_.string());
+           "{} has no tokenizer: expected tokenizer.json, or vocab.json with merges.txt. {}",
+           folder_.string(),
+           has("tokenizer.model") ? "Load its tokenizer.model in Transformers and save it again"
+                                  : "Copy them from the model that this one was trained from");
     }
     read_settings();
     for (auto& [text, token] : added_) vocabulary_.added.push_back(std::move(token));
@@ -67,40 +54,27 @@ class VocabularyReader {
   }
 
   json open_json(const char* name) {
-    file_ = folder_ / name;
-    return xdna_gemm::read_json_object(file_, max_tokenizer_file_bytes);
+    file_ = {folder_ / name};
+    return xdna_gemm::read_json_object(file_.path, max_tokenizer_file_bytes);
   }
 
-  [[noreturn]] void malformed(std::string_view cause) const { xdna_gemm::fail_damaged(file_, cause); }
-
-  [[noreturn]] void refuse(std::string_view part, const json& value) const {
-    fail(ErrorCode::unsupported,
-         "{}: {} is {}, but only the byte-level BPE of GPT-2, Llama 3, Qwen, SmolLM and Tekken is supported",
-         file_.string(), part, describe(value));
-  }
-
-  void refuse_options(const json& object, std::initializer_list<const char*> options) const {
-    for (const char* option : options) {
-      if (is_set(field(object, option))) refuse(option, object[option]);
-    }
-  }
+  [[noreturn]] void malformed(std::string_view cause) const { xdna_gemm::fail_damaged(file_.path, cause); }
 
   void read_tokenizer_json() {
     const json root = open_json("tokenizer.json");
     const json& model = root.at("model");
-    if (model.contains("type") && model["type"] != "BPE") refuse("the model", model);  // old files name none
-    read_splitter(field(root, "pre_tokenizer"));
-    vocabulary_.normalises = field(field(root, "normalizer"), "type") == "NFC";
-    if (!vocabulary_.normalises) refuse_options(root, {"normalizer"});
-    refuse_options(model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
+    if (model.contains("type") && model["type"] != "BPE")
+      file_.refuse("the model", model);  // old files name none
+    rules_ = read_text_rules(root, file_);
+    file_.refuse_options(model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
 
     may_lack_bytes_ = !is_set(field(model, "unk_token")) && !is_set(field(model, "byte_fallback"));
-    read_tokens(model.at("vocab"));
+    rules_.falls_back_to_bytes ? read_pieces(model.at("vocab")) : read_tokens(model.at("vocab"));
     if (is_set(field(model, "ignore_merges"))) {
       for (const auto& [spelling, token] : ids_)
         vocabulary_.whole_words[alphabet_.bytes_of(spelling)] = token;
     }
-    if (vocabulary_.pattern != WordPattern::gpt2) read_begin_token(field(root, "post_processor"));
+    read_begin_token(field(root, "post_processor"));
     for (const json& merge : model.at("merges")) {
       if (merge.is_string()) {
         add_merge(merge.get<std::string>());
@@ -111,43 +85,25 @@ class VocabularyReader {
     for (const json& token : field(root, "added_tokens")) add_token(token, token.at("id"));
   }
 
-  // ByteLevel with its own pattern, perhaps after Digits; or with none, after a Split.
-  void read_splitter(const json& splitter) {
-    const json steps =
-        field(splitter, "type") == "Sequence" ? splitter.at("pretokenizers") : json::array({splitter});
-    if (!steps.is_array() || steps.empty() || steps.size() > 2) refuse("pre_tokenizer", splitter);
-    const json& first = steps.front();
-    const json& last = steps.back();
-    if (field(last, "type") != "ByteLevel") refuse("pre_tokenizer", last);
-    refuse_options(last, {"add_prefix_space"});
-    const bool has_split = field(first, "type") == "Split";
-    if ((field(last, "use_regex") == false) != has_split) refuse("use_regex", has_split);
-    if (has_split) {
-      const json& expression = field(first.at("pattern"), "Regex");
-      const auto pattern = find_word_pattern(expression.is_string() ? expression.get<std::string>() : "");
-      if (!pattern) refuse("the pre_tokenizer's pattern", expression);
-      if (field(first, "behavior") != "Isolated") refuse("behavior", field(first, "behavior"));
-      refuse_options(first, {"invert"});
-      vocabulary_.pattern = *pattern;
-    } else if (steps.size() == 2) {
-      if (field(first, "type") != "Digits" || field(first, "individual_digits") != true)
-        refuse("pre_tokenizer", first);
-      vocabulary_.splits_digits = true;
-    }
-  }
-
   void read_begin_token(const json& processor) {
     for (const json& inner : field(processor, "processors")) read_begin_token(inner);
-    const json& pieces = field(processor, "single");
-    if (pieces.empty() || !pieces.at(0).contains("SpecialToken")) return;
-    const auto name = pieces[0]["SpecialToken"].at("id").get<std::string>();
-    vocabulary_.begin_of_text = define(processor.at("special_tokens").at(name).at("ids").at(0), name);
+    const auto begin_with = [&](const json& id, const json& name) {
+      if (vocabulary_.begin_of_text) file_.refuse("a second begin token", name);
+      vocabulary_.begin_of_text = define(id, bytes_of_added(name.get<std::string>()));
+    };
+    if (const json& first = field(processor, "cls"); !first.is_null()) begin_with(first.at(1), first.at(0));
+    for (const json& piece : field(processor, "single")) {
+      if (!piece.contains("SpecialToken")) break;
+      const json& name = piece["SpecialToken"].at("id");
+      for (const json& id : processor.at("special_tokens").at(name.get<std::string>()).at("ids"))
+        begin_with(id, name);
+    }
   }
 
   void read_vocab_and_merges() {
     read_tokens(open_json("vocab.json"));
-    file_ = folder_ / "merges.txt";
-    const xdna_gemm::InputFile merges(file_);
+    file_ = {folder_ / "merges.txt"};
+    const xdna_gemm::InputFile merges(file_.path);
     if (merges.size_bytes() == 0 || merges.size_bytes() > max_tokenizer_file_bytes) {
       malformed(
           fmt::format("found {} bytes, expected 1 to {}", merges.size_bytes(), max_tokenizer_file_bytes));
@@ -160,12 +116,15 @@ class VocabularyReader {
 
   // As in Transformers, a config that lists the added tokens hides the two older files.
   void read_settings() {
+    const json model_config =
+        rules_.falls_back_to_bytes && has("config.json") ? open_json("config.json") : json();
     json settings = has("tokenizer_config.json") ? open_json("tokenizer_config.json") : json::object();
-    refuse_options(settings, {"add_prefix_space"});
-    if (!has("tokenizer.json") && tokenizer_class(settings).starts_with("Qwen2")) {
-      vocabulary_.pattern = WordPattern::qwen2;
-      vocabulary_.normalises = true;
-    }
+    if (rules_.falls_back_to_bytes)
+      rules_ = as_class_has_them(rules_, settings, model_config);
+    else
+      file_.refuse_options(settings, {"add_prefix_space"});
+    if (!has("tokenizer.json") && tokenizer_class(settings).starts_with("Qwen2"))
+      rules_ = {.composes = true, .pattern = WordPattern::qwen2};
     vocabulary_.splits_special = is_set(field(settings, "split_special_tokens"));
     const bool lists_added = settings.contains("added_tokens_decoder");
     for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
@@ -177,6 +136,9 @@ class VocabularyReader {
     check_has(special.end_of_text);
     add_special_tokens(special);
     vocabulary_.end_of_text = added_.at(special.end_of_text).token;
+    const auto begin = std::ranges::find(special.tokens, "bos_token", &SpecialToken::key);
+    if (!has("tokenizer.json") && is_set(field(settings, "add_bos_token")) && begin != special.tokens.end())
+      vocabulary_.begin_of_text = added_.at(begin->text).token;
   }
 
   void read_added_tokens_json(const SpecialTokens& special) {
@@ -197,8 +159,7 @@ class VocabularyReader {
         continue;
       fail(ErrorCode::unsupported,
            "the tokenizer in {} gives its added token {:.80} the number {}, which Transformers would change. "
-           "Load it "
-           "there and save it again",
+           "Load it there and save it again",
            folder_.string(), text, token.token);
     }
   }
@@ -238,15 +199,34 @@ class VocabularyReader {
       const bool is_rare =
           (byte < ' ' && byte != '\t' && byte != '\n') || byte == 0xC0 || byte == 0xC1 || byte > 0xF0;
       if (found == ids_.end() && !(is_rare && may_lack_bytes_))
-        refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
+        file_.refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
       vocabulary_.token_of_byte[byte] = found == ids_.end() ? no_token : found->second;
     }
+  }
+
+  // A character of one byte comes before that byte's own token, which Gemma lacks for a tab.
+  void read_pieces(const json& ids) {
+    for (const auto& [spelling, id] : ids.items()) {
+      const Token token = ids_[spelling] = define(id, bytes_of_piece(spelling));
+      if (spelling.size() > 1 && std::all_of(spelling.begin() + 1, spelling.end(), continues_character))
+        vocabulary_.long_characters[spelling] = token;
+    }
+    for (int byte = 0; byte < 256; ++byte) {
+      auto found = ids_.find(byte == ' ' ? space_mark : std::string(1, static_cast<char>(byte)));
+      if (found == ids_.end() && byte != ' ') found = ids_.find(byte_piece(byte));
+      if (found == ids_.end()) file_.refuse(fmt::format("the token for byte {:#04x}", byte), nullptr);
+      vocabulary_.token_of_byte[byte] = found->second;
+    }
+  }
+
+  std::string bytes_of_added(const std::string& text) const {
+    return rules_.falls_back_to_bytes ? bytes_of_piece(text) : text;
   }
 
   Token define(const json& id, std::string bytes) {
     if (!id.is_number_unsigned() || id.get<std::uint64_t>() >= max_vocabulary_tokens) {
       malformed(
-          fmt::format("a token's number is {}, expected 0 to {}", describe(id), max_vocabulary_tokens - 1));
+          fmt::format("a token's number is {:.40}, expected 0 to {}", id.dump(), max_vocabulary_tokens - 1));
     }
     const auto token = id.get<Token>();
     std::vector<std::string>& table = vocabulary_.bytes_of_token;
@@ -261,9 +241,10 @@ class VocabularyReader {
   void add_token(const json& token, const json& id) {
     const auto text = token.at("content").get<std::string>();
     if (text.empty()) malformed("an added token is empty");
-    refuse_options(token, {"lstrip", "rstrip", "single_word"});
+    file_.refuse_options(token, {"single_word"});
     const bool special = token.value("special", false);
-    added_[text] = {text, define(id, text), token.value("normalized", !special), special};
+    added_[text] = {text,    define(id, bytes_of_added(text)), token.value("normalized", !special),
+                    special, is_set(field(token, "lstrip")),   is_set(field(token, "rstrip"))};
   }
 
   void add_merge(const std::string& pair) {
@@ -282,15 +263,22 @@ class VocabularyReader {
   }
 
   fs::path folder_;
-  fs::path file_;  // the one that errors name
+  TokenizerFile file_;
   bool may_lack_bytes_ = true;
   ByteAlphabet alphabet_;
   std::unordered_map<std::string, Token> ids_;
   std::map<std::string, AddedToken> added_;
   Vocabulary vocabulary_;
+  TextRules& rules_ = vocabulary_.rules;
 };
 
 }  // namespace
+
+std::string TextRules::normalised(std::string_view text) const {
+  if (composes) return to_nfc(text);
+  return (prepends_mark ? space_mark : "") +
+         (marks_spaces ? replace_all(text, " ", space_mark) : std::string(text));
+}
 
 Vocabulary read_vocabulary(const fs::path& model_folder) { return VocabularyReader(model_folder).read(); }
 
