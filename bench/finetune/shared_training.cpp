@@ -13,7 +13,7 @@ namespace xdna_gemm::bench {
 namespace {
 
 finetune::Parameters random_gpt2() {
-  finetune::Parameters weights(finetune::Config{});
+  finetune::Parameters weights(describe_gpt2({}));
   std::minstd_rand random;
   std::uniform_real_distribution<float> small(-0.03F, 0.03F);
   std::ranges::generate(weights.values(), [&] { return small(random); });

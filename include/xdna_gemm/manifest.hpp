@@ -127,9 +127,6 @@ XDNA_GEMM_API Manifest make_manifest(std::span<const ProblemRequest> requests,
 
 XDNA_GEMM_API std::vector<ProblemRequest> problem_requests(std::span<const WorkloadGemm> workload);
 
-// The sizes in a Hugging Face config.json, or in a folder's: of GPT-2, Llama, Mistral, Qwen2 or Qwen3.
-XDNA_GEMM_API ModelShape read_model_config(const std::filesystem::path& path);
-
 // Reads a manifest, built or not, from a file or from a folder's manifest.json. It opens no artefact.
 XDNA_GEMM_API Manifest read_manifest(const std::filesystem::path& path);
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "xdna_gemm/export.h"
+#include "xdna_gemm/model.hpp"
 #include "xdna_gemm/shape.hpp"
 
 namespace xdna_gemm {
@@ -20,6 +21,7 @@ struct Gpt2Shape {
   Index tokens = 256;               // in one step: batch x context
   Index vocabulary_multiple = 128;  // 1 leaves the vocabulary unpadded
   Index mlp_channels = 0;           // 0 means 4 x channels
+  Index heads = 0;                  // 0 means heads of 64 channels, or else one
 
   constexpr Index padded_vocabulary() const { return round_up(vocabulary, vocabulary_multiple); }
   friend bool operator==(const Gpt2Shape&, const Gpt2Shape&) = default;
@@ -35,7 +37,8 @@ XDNA_GEMM_API std::span<const NamedGpt2> gpt2_models();
 // Throws for a name that gpt2_models() lacks.
 XDNA_GEMM_API Gpt2Shape find_gpt2(std::string_view name);
 
-enum class Layer { qkv, attention_projection, fc, mlp_projection, logits, query, key, value, gate, up };
+// Throws if a figure is out of range.
+XDNA_GEMM_API ModelDescription describe_gpt2(const Gpt2Shape& shape);
 
 // With X as tokens x in, W as out x in, and Y as tokens x out:
 enum class Pass {
@@ -61,32 +64,21 @@ struct WorkloadGemm {
 // Each distinct shape once: the forward pass's, then dX's, then dW's. Throws if a figure is out of range.
 XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model = {});
 
-struct LinearLayers {
-  Layer layer{};
-  Index in = 0;
-  Index out = 0;
-  Index copies = 0;
-};
-
-// Any decoder, by its weights' sizes.
-struct ModelShape {
-  Index layers = 0;
-  Index channels = 0;
-  Index vocabulary = 0;
-  std::vector<LinearLayers> linears;  // the logits are last, and their `out` may be padded
-};
-
-// Throws if a figure is out of range.
-XDNA_GEMM_API ModelShape model_shape(const Gpt2Shape& model);
-
 // With LoRA the weights have no gradient, so there is no dW.
 enum class Weights { trained, frozen };
 
-XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const ModelShape& model, Index tokens,
+inline constexpr Index max_head_slice_rows = 256;  // enough to repay converting the head
+
+// The logits are large, so they exist for this many of the scored rows at a time, and then for the rest.
+XDNA_GEMM_API Index head_slice_rows(const ModelDescription& model, Index scored, Weights weights);
+
+// Just the products that the fine-tuner runs on so many tokens of text.
+XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const ModelDescription& model, Index tokens,
                                                           Weights weights);
 
-// The thin products of an adapter on every layer but the logits. They are too small for an NPU.
-XDNA_GEMM_API std::vector<WorkloadGemm> lora_workload(const ModelShape& model, Index tokens, Index rank);
+// The thin products of an adapter on every module but the head. They are too small for an NPU.
+XDNA_GEMM_API std::vector<WorkloadGemm> lora_workload(const ModelDescription& model, Index tokens,
+                                                      Index rank);
 
 XDNA_GEMM_API std::string_view to_string(Layer layer);  // as the enumerator is spelt
 XDNA_GEMM_API std::string_view to_string(Pass pass);    // "forward", "dX" or "dW"

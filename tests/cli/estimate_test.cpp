@@ -11,7 +11,7 @@ TEST_CASE_FIXTURE(Program, "estimate gives three times and says which are estima
   const auto report =
       nlohmann::json::parse(output("estimate config.json --batch 1 --context 8 --lora-rank 2 --json"));
   CHECK(report.at("cpu_seconds") > 0);
-  CHECK(report.at("npu_seconds") > 30 * 157e-6);  // 15 layers, forward and dX, each with a dispatch
+  CHECK(report.at("npu_seconds") > 18 * 157e-6);  // 9 products, forward and dX, each with a dispatch
   CHECK(report.at("shared_seconds") <= report.at("cpu_seconds"));
   CHECK(report.at("estimated").size() == 2);
   CHECK(holds(output("estimate . --batch 1 --context 8"), "estimated: the cost model for npu1"));

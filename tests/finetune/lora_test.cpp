@@ -109,8 +109,7 @@ TEST_CASE_FIXTURE(ChatWorkshop, "an adapter that we would compute wrongly is ref
 
 TEST_CASE_FIXTURE(ChatWorkshop, "a Llama that we would compute wrongly is refused by name") {
   const std::pair<const char*, const char*> cases[] = {
-      {R"("rope_scaling": {"type": "linear", "factor": 2})", "linear"},
-      {R"("rope_parameters": {"rope_type": "yarn"})", "yarn"},
+      {R"("rope_scaling": {"type": "dynamic", "factor": 2})", "dynamic"},
       {R"("rope_scaling": {"rope_type": "llama3"})", "factor"},
       {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor"},
       {R"("hidden_act": "gelu")", "hidden_act"},
@@ -120,8 +119,6 @@ TEST_CASE_FIXTURE(ChatWorkshop, "a Llama that we would compute wrongly is refuse
     write_llama_config(overrides);
     CHECK_ERROR(read_config(folder / "model"), cause);
   }
-  write_llama_config(R"("model_type": "mistral", "sliding_window": 16)");
-  check_refused(tune_lora + "--steps 1 --out out", "longer than the context of 16");
 }
 
 }  // namespace

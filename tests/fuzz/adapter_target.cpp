@@ -10,12 +10,8 @@
 namespace xdna_gemm::fuzz {
 namespace {
 
-constexpr finetune::Config adapted_config{.layers = 1,
-                                          .heads = 1,
-                                          .channels = 2,
-                                          .mlp_channels = 3,
-                                          .vocabulary = 3,
-                                          .architecture = finetune::Architecture::llama};
+const finetune::Config adapted_config = parse_model_config(R"({"model_type": "llama", "num_hidden_layers": 1,
+"num_attention_heads": 1, "hidden_size": 2, "intermediate_size": 3, "vocab_size": 3, "tie_word_embeddings": true})");
 
 void save_adapter(const finetune::Parameters& adapter) {
   scratch().file(finetune::adapter_config_name, finetune::adapter_config_text(adapter.layout(), "/model"));

@@ -10,8 +10,9 @@
 namespace xdna_gemm::fuzz {
 namespace {
 
-constexpr finetune::Config checkpoint_config{
-    .layers = 0, .heads = 1, .channels = 2, .mlp_channels = 3, .vocabulary = 3, .positions = 2};
+const finetune::Config checkpoint_config =
+    parse_model_config(R"({"model_type": "llama", "num_hidden_layers": 1,
+"num_attention_heads": 1, "hidden_size": 2, "intermediate_size": 1, "vocab_size": 3, "tie_word_embeddings": true})");
 
 finetune::RunIdentity checkpoint_identity() {
   return finetune::identify_run({finetune::Parameters(checkpoint_config), {}}, {}, Context());

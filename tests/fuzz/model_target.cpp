@@ -3,6 +3,7 @@
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/support/tiny_models.hpp"
 #include "train/model_folder.hpp"
 #include "xdna_gemm/manifest.hpp"
 
@@ -36,9 +37,13 @@ std::vector<std::string> model_seeds() {
 "num_key_value_heads": 1, "hidden_size": 3, "head_dim": 2, "intermediate_size": 2, "vocab_size": 3,
 "attention_bias": true, "use_sliding_window": true, "sliding_window": 8, "rope_scaling": {"rope_type": "llama3",
 "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 4}})";
-  return {join_parts({config, "", weights}),
-          join_parts({config, R"({"weight_map": {"wte.weight": "shard", "wpe.weight": "shard"}})", shard}),
-          join_parts({qwen, "", zero_weights(qwen)})};
+  std::vector<std::string> seeds{
+      join_parts({config, "", weights}),
+      join_parts({config, R"({"weight_map": {"wte.weight": "shard", "wpe.weight": "shard"}})", shard}),
+      join_parts({qwen, "", zero_weights(qwen)})};
+  for (const std::string& each : test::tiny_configs())
+    seeds.push_back(join_parts({each, "", zero_weights(each)}));
+  return seeds;
 }
 
 bool run_model(std::string_view input) {
@@ -49,15 +54,10 @@ bool run_model(std::string_view input) {
   for (const char* name : {finetune::weights_name, "shard"}) std::filesystem::remove(folder / name);
   write_safetensors(parts[1].empty() ? finetune::weights_name : "shard", parts[2]);
 
-  ModelShape shape;
-  const bool has_shape = !refusal([&] { shape = read_model_config(folder); });
-  if (has_shape) refusal([&] { training_workload(shape, 1, Weights::trained); });
+  refusal([&] { training_workload(read_model_config(folder), 1, Weights::trained); });
   std::optional<finetune::Parameters> weights;
   if (refusal([&] { weights.emplace(finetune::load_weights(folder)); })) return false;
   const finetune::Config& config = weights->config();
-  require(!config.is_gpt2() || (has_shape && shape.layers == config.layers &&
-                                shape.channels == config.channels && shape.vocabulary == config.vocabulary),
-          "a manifest is made for the model that is trained");
 
   scratch().file(finetune::config_name, finetune::saved_config_text(folder));
   finetune::save_tensors(*weights, folder / finetune::weights_name);

@@ -143,9 +143,10 @@ TEST_CASE_FIXTURE(Capped, "a model or a run past a limit is refused") {
   CHECK_ERROR(finetune::read_config(path()), "1 to 4194304");
   write_config(R"("n_layer": 64, "n_embd": 786432)");
   CHECK_ERROR(finetune::read_config(path()), "GB of memory");
-  CHECK_ERROR(finetune::check_settings({.steps = 1'000'000'001}, {}), "to 1000000000");
-  CHECK_ERROR(finetune::check_settings({.steps = 1, .batch = 65537}, {}), "to 65536");
-  CHECK_ERROR(finetune::check_settings({.steps = 1, .accumulate = 65537}, {}), "to 65536");
+  const ModelDescription gpt2 = describe_gpt2({});
+  CHECK_ERROR(finetune::check_settings({.steps = 1'000'000'001}, gpt2), "to 1000000000");
+  CHECK_ERROR(finetune::check_settings({.steps = 1, .batch = 65537}, gpt2), "to 65536");
+  CHECK_ERROR(finetune::check_settings({.steps = 1, .accumulate = 65537}, gpt2), "to 65536");
 }
 
 TEST_CASE_FIXTURE(Capped, "a config alone cannot make us allocate a model") {

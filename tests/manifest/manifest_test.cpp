@@ -185,28 +185,5 @@ TEST_CASE("whole_array gets legal launches of an even number of row blocks") {
   }
 }
 
-TEST_CASE("a config gives a model's sizes") {
-  const ScratchFolder folder;
-  const auto read = [&](const std::string& fields) {
-    folder.file("config.json", "{" + fields + "}");
-    return read_model_config(folder.path());
-  };
-  const auto sizes = [](const ModelShape& shape) {
-    return std::vector{shape.layers, shape.channels, shape.vocabulary, shape.linears.at(2).out};
-  };
-  CHECK(sizes(read(R"("model_type": "gpt2", "n_inner": null)")) == std::vector<Index>{12, 768, 50257, 3072});
-  const ModelShape model =
-      read(R"("model_type": "gpt2", "n_layer": 2, "n_embd": 96, "n_inner": 200, "vocab_size": 1000)");
-  CHECK(sizes(model) == std::vector<Index>{2, 96, 1000, 200});
-  const std::vector<WorkloadGemm> step = training_workload(model, 256, Weights::trained);
-  CHECK(step.at(2).shape == Shape{256, 96, 200});
-  CHECK(step.at(3).shape == Shape{256, 200, 96});
-  CHECK(read(R"("model_type": "gpt2", "n_embd": 96, "hidden_size": 32)").channels == 32);
-  CHECK_ERROR(read(R"("model_type": "bert")"), "config.json: model_type is 'bert'");
-  CHECK_ERROR(read(R"("model_type": "gpt2", "n_embd": "768")"), "n_embd must be a whole number");
-  CHECK_ERROR(read(R"("n_embd": NaN)"), "line 1 has NaN");
-  CHECK_ERROR(read(""), "lacks the field 'model_type'");
-}
-
 }  // namespace
 }  // namespace xdna_gemm::test

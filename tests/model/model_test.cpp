@@ -6,6 +6,8 @@
 #include "tests/model/plain_gpt2.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/matrices.hpp"
+#include "tests/support/tiny_models.hpp"
+#include "xdna_gemm/workload.hpp"
 
 namespace finetune::test {
 namespace {
@@ -15,9 +17,7 @@ using xdna_gemm::Format;
 using xdna_gemm::test::Random;
 using xdna_gemm::test::rounding_bound;
 
-// No size is a multiple of a vector, and the longest context spans two blocks of queries.
-constexpr Config tiny{
-    .layers = 2, .heads = 3, .channels = 18, .mlp_channels = 22, .vocabulary = 37, .positions = 101};
+const Config tiny = xdna_gemm::test::tiny_model("gpt2");
 
 // A gradient has passed, forwards and back, through 2 x 15 sums of at most 101 terms. Their errors add as a
 // random walk, to about sqrt(3030) roundings; this allows four times that.
@@ -25,19 +25,6 @@ const double f32_tolerance = rounding_bound(220);
 
 // The same walk, over the 2 x 2 x 9 matrices that are rounded to bf16 on the way, each by at most 2^-8.
 constexpr double bf16_tolerance = 4 * 6 * 0x1p-8;
-
-// Its heads share keys, are normalised, and are not a part of the channels.
-constexpr Config tiny_qwen{.layers = 2,
-                           .heads = 4,
-                           .channels = 18,
-                           .mlp_channels = 22,
-                           .vocabulary = 37,
-                           .positions = 101,
-                           .architecture = Architecture::qwen3,
-                           .key_heads = 2,
-                           .head_channels = 6,
-                           .ties_head = false,
-                           .has_qkv_bias = true};
 
 struct Trial {
   explicit Trial(Index sequences, Index context, const Config& config = tiny) : weights(config) {
@@ -57,7 +44,8 @@ struct Trial {
   }
 
   void adapt() {
-    randomise(adapter.emplace(Layout(weights.config(), Lora{3, 5, {"c_fc", "q_proj", "down_proj"}})));
+    randomise(adapter.emplace(
+        Layout(weights.config(), Lora{3, 5, {"c_fc", "q_proj", "v_proj", "o_proj", "gate_up_proj"}})));
   }
 
   const Parameters* adapter_or_null() const { return adapter ? &*adapter : nullptr; }
@@ -86,9 +74,9 @@ struct Trial {
 };
 
 void for_each_kind_of_model(Index sequences, Index context, const std::function<void(const Trial&)>& check) {
-  for (const Config& config : {tiny, tiny_qwen}) {
-    Trial trial(sequences, context, config);
-    INFO(std::string(config.type()));
+  for (const std::string& config : xdna_gemm::test::tiny_configs()) {
+    Trial trial(sequences, context, xdna_gemm::parse_model_config(config));
+    INFO(config);
     check(trial);
     trial.adapt();
     check(trial);
@@ -172,14 +160,29 @@ TEST_CASE("gradients have the same bits on any number of threads and when blocks
   });
 }
 
+TEST_CASE("a module with a backend of its own is taken out of its stack, with the same gradients") {
+  const Trial trial(2, 9, xdna_gemm::test::tiny_model("qwen2"));
+  const auto with_keys_in = [&](Format format) {
+    Backends backends(Context({.design = {.format = Format::f32}}));
+    backends.exceptions.emplace_back("k_proj", Context({.design = {.format = format}}));
+    return trial.gradients(Model(trial.weights, backends));
+  };
+  const std::vector<float> stacked = trial.gradients(trial.model(Format::f32));
+  const auto is_near = [&](float a, float b) {
+    return std::abs(a - b) <= f32_tolerance * std::ranges::max(stacked);
+  };
+  CHECK(std::ranges::equal(stacked, with_keys_in(Format::f32), is_near));
+  CHECK_FALSE(std::ranges::equal(stacked, with_keys_in(Format::bf16), is_near));
+}
+
 TEST_CASE("the decoder's cache gives the bits of a whole forward pass") {
   for_each_kind_of_model(1, tiny.positions, [](const Trial& trial) {
     Model model = trial.model(Format::bf16);
-    const MatrixView<const float> expected = model.logits(trial.batch);
     Decoder decoder(trial.weights, Context(), trial.adapter_or_null());
     for (const Index count : {7, 1, 1, 91, 1}) {
       const std::span<const float> logits =
           decoder.feed(std::span(trial.tokens).subspan(decoder.length(), count));
+      const MatrixView<const float> expected = model.logits(trial.part(0, decoder.length()));
       CHECK(std::ranges::equal(logits, std::span(&expected(decoder.length() - 1, 0), tiny.vocabulary)));
     }
     CHECK_ERROR(decoder.feed(std::span(trial.tokens).first(1)),
@@ -217,7 +220,7 @@ TEST_CASE("a NaN in one unused embedding reaches the loss") {
 }
 
 TEST_CASE("GPT-2 small has its published number of parameters") {
-  CHECK(Parameters::count(Config{}).total() == 124'439'808 + (50304 - 50257) * 768);
+  CHECK(Parameters::count(xdna_gemm::describe_gpt2({})).total() == 124'439'808 + (50304 - 50257) * 768);
   const Parameters parameters(tiny);
   CHECK(std::to_address(parameters.final_norm.bias.end()) == std::to_address(parameters.values().end()));
 }

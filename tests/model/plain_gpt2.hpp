@@ -32,7 +32,7 @@ class PlainGpt2 {
     std::vector<Vector> stream;
     for (const Token token : tokens)
       stream.push_back(plus(tensors["wte.weight"][token], tensors["wpe.weight"][stream.size()]));
-    for (Index layer = 0; layer < config_.layers; ++layer) {
+    for (Index layer = 0; layer < config_.layers(); ++layer) {
       const std::string prefix = "h." + std::to_string(layer) + ".";
       std::vector<Vector> qkv;
       for (Vector& x : stream) {
@@ -99,7 +99,7 @@ class PlainGpt2 {
     const double mean = dot(x.data(), Vector(x.size(), 1).data(), config_.channels) / count;
     for (double& value : x) value -= mean;
     const double deviation =
-        std::sqrt(dot(x.data(), x.data(), config_.channels) / count + config_.layer_norm_epsilon);
+        std::sqrt(dot(x.data(), x.data(), config_.channels) / count + config_.norm_epsilon);
     const Vector& gain = tensors[name + ".weight"][0];
     for (std::size_t i = 0; i < x.size(); ++i) x[i] *= gain[i] / deviation;
     return plus(x, tensors[name + ".bias"][0]);
@@ -108,7 +108,7 @@ class PlainGpt2 {
   // For the last position so far.
   Vector attend(const std::vector<Vector>& qkv) const {
     const Index channels = config_.channels;
-    const Index size = channels / config_.heads;
+    const Index size = channels / config_.blocks[0].attention.heads;
     Vector output(channels);
     for (Index head = 0; head < channels; head += size) {
       Vector scores(qkv.size());

@@ -21,6 +21,24 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 90,
 }
+GEMMA = LLAMA | {
+    "head_dim": 10,
+    "query_pre_attn_scalar": 7,
+    "sliding_window": 11,
+    "layer_types": ["sliding_attention", "full_attention"],
+}
+GRANITE = LLAMA | {
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.7,
+    "attention_multiplier": 0.2,
+    "logits_scaling": 1.7,
+}
+GRANITE_4 = GRANITE | {
+    "num_local_experts": 0,
+    "shared_intermediate_size": 14,
+    "layer_types": ["attention"] * 2,
+    "mamba_n_heads": 4,
+}
 KINDS = {
     "gpt2": ("gpt2", {"n_layer": 2, "n_head": 3, "n_embd": 18}),
     "llama": ("llama", LLAMA | {"attention_bias": True, "mlp_bias": True}),
@@ -28,6 +46,14 @@ KINDS = {
     "mistral": ("mistral", LLAMA | {"head_dim": 10, "num_key_value_heads": 1}),
     "qwen2": ("qwen2", LLAMA | {"tie_word_embeddings": True}),
     "qwen3": ("qwen3", LLAMA | {"head_dim": 10}),
+    "gemma3": ("gemma3_text", GEMMA),
+    "granite": ("granite", GRANITE | {"attention_bias": True, "mlp_bias": True}),
+    "granite 4": (
+        "granitemoehybrid",
+        GRANITE_4 | {"position_embedding_type": "rope", "tie_word_embeddings": True},
+    ),
+    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2}),
+    "phi3": ("phi3", LLAMA | {"sliding_window": 13}),
 }
 
 
@@ -43,6 +69,7 @@ def random_model(kind="gpt2", seed=0, **overrides):
     torch.manual_seed(seed)
     model_type, sizes = KINDS[kind]
     common = {"vocab_size": VOCABULARY, "max_position_embeddings": 101, "bos_token_id": 0, "eos_token_id": 0}
+    common["pad_token_id"] = None  # Transformers drops the input gradient of its row
     return perturbed(
         AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **common | sizes | overrides))
     )

@@ -27,6 +27,10 @@ SIZES = {
         {"model_type": "mistral", "num_key_value_heads": 2},
         {"model_type": "qwen2", "num_key_value_heads": 2},
         {"model_type": "qwen3", "num_key_value_heads": 2},
+        {"model_type": "gemma3_text"},
+        {"model_type": "granite"},
+        {"model_type": "smollm3", "pad_token_id": 0},
+        {"model_type": "phi3", "pad_token_id": 0},
     ],
 )
 def test_a_steps_products_are_those_of_the_linear_layers(build_folder, tmp_path, fields, lora):

@@ -54,14 +54,13 @@ double seconds_on_cpu(std::span<const WorkloadGemm> workload, const ContextOptio
 // The adapters are the same for every design. They are timed once, so that their noise cannot choose one.
 void forecast_each(std::vector<Candidate>& candidates, const EstimateCommand& command, Index tokens,
                    ContextOptions options) {
-  const ModelShape model = find_model(command.target);
+  const ModelDescription model = find_model(command.target);
   const Progress progress("timing this CPU");
   const double adapters =
       command.lora_rank ? seconds_on_cpu(lora_workload(model, tokens, *command.lora_rank), options) : 0;
   for (auto& [design, flags, step] : candidates) {
     std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
-    // As in the fine-tuner: GPT-2 trains badly with its head in bfp16.
-    const bool spares_head = design.format == Format::bfp16 && model.linears[2].out == model.linears[3].in;
+    const bool spares_head = design.format == Format::bfp16 && model.head_needs_bf16;
     const double rest = adapters + (spares_head ? seconds_on_cpu(take_head(workload), options) : 0);
     options.design = design;
     step = forecast(workload, options);

@@ -25,7 +25,7 @@ bool looks_like_shape(const std::string& target) {
 }
 
 // Generation runs the forward pass on one token at a time.
-void add_generation(std::vector<ProblemRequest>& requests, const ModelShape& model) {
+void add_generation(std::vector<ProblemRequest>& requests, const ModelDescription& model) {
   for (const WorkloadGemm& gemm : training_workload(model, 1, Weights::frozen)) {
     for (const Role& role : gemm.roles) {
       if (role.pass != Pass::forward) continue;
@@ -36,7 +36,7 @@ void add_generation(std::vector<ProblemRequest>& requests, const ModelShape& mod
 
 std::vector<ProblemRequest> model_requests(const std::string& target, const ManifestCommand& command,
                                            bool generates) {
-  const ModelShape model = find_model(target);
+  const ModelDescription model = find_model(target);
   const Index tokens =
       step_tokens(command.batch.value_or(default_batch), command.context.value_or(default_context));
   std::vector<ProblemRequest> requests = problem_requests(npu_workload(model, tokens, command.lora_rank));

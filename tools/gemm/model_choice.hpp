@@ -17,11 +17,11 @@ inline bool names_config(const std::string& target) {
   return std::ranges::count(gpt2_models(), target, &NamedGpt2::name) == 0 && std::filesystem::exists(target);
 }
 
-inline ModelShape find_model(const std::string& target) {
+inline ModelDescription find_model(const std::string& target) {
   if (names_config(target)) return read_model_config(target);
   std::vector<std::string_view> names;
   for (const NamedGpt2& model : gpt2_models()) {
-    if (model.name == target) return model_shape(model.shape);
+    if (model.name == target) return describe_gpt2(model.shape);
     names.push_back(model.name);
   }
   fail(ErrorCode::invalid_argument,
@@ -30,7 +30,7 @@ inline ModelShape find_model(const std::string& target) {
 }
 
 // The products that an NPU could take. An adapter's own stay on the CPU.
-inline std::vector<WorkloadGemm> npu_workload(const ModelShape& model, Index tokens,
+inline std::vector<WorkloadGemm> npu_workload(const ModelDescription& model, Index tokens,
                                               std::optional<Index> lora_rank) {
   return training_workload(model, tokens, lora_rank ? Weights::frozen : Weights::trained);
 }

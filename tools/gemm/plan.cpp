@@ -23,7 +23,7 @@ namespace xdna_gemm::cli {
 namespace {
 
 struct ChosenStep {
-  ModelShape model;
+  ModelDescription model;
   Index tokens = 0;
   std::vector<WorkloadGemm> workload;
 };
@@ -61,7 +61,7 @@ void write_step_page(const Step& step, const std::string& path) {
   entries.reserve(step.gemms.size());
   for (const auto& [gemm, plan] : step.gemms) entries.push_back({&plan, listed_roles(gemm), gemm.calls});
   const std::string title = fmt::format("a training step: {} layers, {} channels, {} tokens",
-                                        step.model.layers, step.model.channels, step.tokens);
+                                        step.model.layers(), step.model.channels, step.tokens);
   write_file(path, plan_page(title, step.design, entries));
 }
 
@@ -93,10 +93,10 @@ void report_shape(const PlanCommand& command) {
   (command.json ? print_plan_json : print_plan_text)(plan, command.transfers.value_or(command.json));
 }
 
-ModelShape chosen_model(const PlanCommand& command) {
+ModelDescription chosen_model(const PlanCommand& command) {
   ModelFlags flags = command.model;
   if (!command.target.empty()) flags.name = command.target;
-  if (!names_config(flags.name)) return model_shape(flags.shape());
+  if (!names_config(flags.name)) return describe_gpt2(flags.shape());
   if (flags.layers || flags.channels || flags.vocabulary)
     fail(ErrorCode::invalid_argument,
          "{} fixes the model's sizes: drop --layers, --channels and --vocabulary", flags.name);
@@ -104,7 +104,7 @@ ModelShape chosen_model(const PlanCommand& command) {
 }
 
 ChosenStep chosen_step(const PlanCommand& command) {
-  const ModelShape model = chosen_model(command);
+  const ModelDescription model = chosen_model(command);
   const Index tokens =
       command.batch_given ? step_tokens(command.batch, command.context) : command.model.tokens;
   return {model, tokens, npu_workload(model, tokens, command.lora_rank)};

@@ -57,7 +57,7 @@ void print_plan_json(const Plan& plan, bool transfers) {
 void print_step_json(const Step& step, bool transfers) {
   if (transfers) std::ranges::for_each(step.gemms, check_json_can_list_transfers, &PlannedGemm::plan);
   OrderedJson head = json_preamble(step.design);
-  head["model"] = {{"layers", step.model.layers},
+  head["model"] = {{"layers", step.model.layers()},
                    {"channels", step.model.channels},
                    {"vocabulary", step.model.vocabulary},
                    {"padded_vocabulary", step.padded_vocabulary()},

@@ -16,7 +16,7 @@ struct PlannedGemm {
 };
 
 struct Step {
-  ModelShape model;
+  ModelDescription model;
   Index tokens = 0;
   Design design;
   std::vector<PlannedGemm> gemms;
@@ -26,7 +26,7 @@ struct Step {
   double padded_flops = 0;
   Estimate estimate;
 
-  Index padded_vocabulary() const { return model.linears.back().out; }
+  Index padded_vocabulary() const { return model.padded_vocabulary; }
   double padding_waste() const { return 1 - flops / padded_flops; }
 };
 

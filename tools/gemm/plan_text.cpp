@@ -102,7 +102,7 @@ void print_plan_text(const Plan& plan, bool transfers) {
 void print_step_text(const Step& step, bool transfers) {
   print_design(step.design);
   fmt::print("model     {} layers, {} channels, vocabulary {} padded to {}, {} tokens a step\n",
-             step.model.layers, step.model.channels, step.model.vocabulary, step.padded_vocabulary(),
+             step.model.layers(), step.model.channels, step.model.vocabulary, step.padded_vocabulary(),
              step.tokens);
   fmt::print("step      {} GEMMs in {} launches, {:.1f} GFLOP, {:.1f}% of the work is padding\n", step.calls,
              step.launches, step.flops / 1e9, 100 * step.padding_waste());

@@ -49,7 +49,8 @@ Backends BackendFlags::open(const Config& config) const {
     const xdna_gemm::Format format = xdna_gemm::parse_format(choice.substr(equals + 1));
     backends.exceptions.emplace_back(pattern, cpu_context(backends.main, format, backends.main.threads()));
   }
-  if (spares_gpt2_head && config.is_gpt2() && backends.main.design().format == xdna_gemm::Format::bfp16 &&
+  if (spares_gpt2_head && config.head_needs_bf16 &&
+      backends.main.design().format == xdna_gemm::Format::bfp16 &&
       &backends.of(head_name) == &backends.main) {
     backends.exceptions.emplace_back(
         head_name, cpu_context(backends.main, xdna_gemm::Format::bf16, backends.main.threads()));

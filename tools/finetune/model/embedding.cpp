@@ -31,24 +31,21 @@ void embed(const Parameters& weights, const Parameters* adapter, std::span<const
     std::ranges::fill(sum, -0.0F);  // adding to it changes no value, not even a zero's sign
     const std::span<const float> own = embedding_row(adapter, tokens[row]);
     own.empty() ? add_row(weights.token_embedding, tokens[row], sum) : rows::add(own, sum);
-    if (weights.config().is_gpt2()) add_row(weights.position_embedding, positions[row], sum);
+    rows::multiply(sum, weights.config().embedding_scale, sum);
+    if (!weights.position_embedding.wide.empty()) add_row(weights.position_embedding, positions[row], sum);
   }
 }
 
 void embed_backward(std::span<const Token> tokens, std::span<const Index> positions,
                     MatrixView<const float> d_residual, Parameters& gradients, int threads) {
-  if (gradients.layout().lora) {
-    for (Index row = 0; row < d_residual.rows; ++row) {
-      if (const std::span<float> own = embedding_row(&gradients, tokens[row]); !own.empty())
-        rows::add(row_of(d_residual, row), own);
-    }
-    return;
-  }
   for_column_bands(d_residual.rows, d_residual.cols, threads, [&](Index row, auto band) {
-    rows::add(band(row_of(d_residual, row)), band(row_of(gradients.token_embedding.wide, tokens[row])));
-    if (gradients.config().is_gpt2())
-      rows::add(band(row_of(d_residual, row)),
-                band(row_of(gradients.position_embedding.wide, positions[row])));
+    const std::span<const float> d = band(row_of(d_residual, row));
+    if (const MatrixView<float> learned = gradients.position_embedding.wide; !learned.empty())
+      rows::add(d, band(row_of(learned, positions[row])));
+    const std::span<float> trained = gradients.layout().lora
+                                         ? embedding_row(&gradients, tokens[row])
+                                         : row_of(gradients.token_embedding.wide, tokens[row]);
+    if (!trained.empty()) rows::add_scaled(d, gradients.config().embedding_scale, band(trained));
   });
 }
 

@@ -10,7 +10,7 @@ namespace finetune {
 // Throws for a token beyond the vocabulary.
 void check_token(const Config& config, Token token);
 
-// `residual` has a row for each token. Only GPT-2 adds its positions here.
+// `residual` has a row for each token. A model with learned positions adds them here.
 void embed(const Parameters& weights, const Parameters* adapter, std::span<const Token> tokens,
            std::span<const Index> positions, MatrixView<float> residual);
 

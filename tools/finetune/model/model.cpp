@@ -6,17 +6,35 @@
 #include "model/embedding.hpp"
 #include "model/rows.hpp"
 #include "model/token_rows.hpp"
+#include "xdna_gemm/workload.hpp"
 
 namespace finetune {
 namespace {
 
-constexpr Index max_slice_rows = 256;
-
-// The logits exist for at most that many of the scored rows at a time, which is enough to repay converting
-// the head. GPT-2's full tuning takes them all at once, since its manifests list that shape.
 Index slice_rows(const Config& config, bool has_adapter, Index scored) {
-  if (config.is_gpt2() && !has_adapter) return scored;
-  return xdna_gemm::ceil_div(scored, xdna_gemm::ceil_div(scored, max_slice_rows));
+  return head_slice_rows(config, scored,
+                         has_adapter ? xdna_gemm::Weights::frozen : xdna_gemm::Weights::trained);
+}
+
+// For each token, in its Layer.
+Index saved_floats(const BlockDescription& block, Index channels) {
+  const auto if_any = [](const xdna_gemm::NormDescription& norm, Index size) {
+    return norm.kind == NormKind::none ? 0 : size;
+  };
+  const AttentionDescription& attention = block.attention;
+  return 2 * channels + block.qkv.out() + attention.query_channels() + attention.heads +
+         2 * block.mlp_projection.in + if_any(block.query_norm, attention.query_channels()) +
+         if_any(block.key_norm, attention.key_channels()) + if_any(block.attention_output_norm, channels) +
+         if_any(block.mlp_output_norm, channels);
+}
+
+// For each token, in the Pass.
+Index scratch_floats(const BlockDescription& block, Index channels, Keeps keeps) {
+  const Index gated = block.mlp == xdna_gemm::MlpKind::gelu ? 0 : block.mlp_projection.in;
+  const Index forwards = 4 * channels + gated;
+  if (keeps == Keeps::nothing) return forwards;
+  return forwards + 3 * channels + gated + block.fc.out() + block.attention.query_channels() +
+         block.qkv.out();
 }
 
 void set_to_zero(MatrixView<float> dense) { std::fill_n(dense.data, dense.rows * dense.cols, 0.0F); }
@@ -46,22 +64,27 @@ Model::Model(const Parameters& weights, const Backends& backends, const Paramete
 
 double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps) {
   const Config& config = trained.config;
-  const Index block = 2 * config.channels + config.query_channels() + 2 * config.mlp_channels +
-                      (config.normalises_heads() ? 2 : 1) * config.qkv_channels();
-  const Index kept = keeps == Keeps::everything ? block : keeps == Keeps::block_inputs ? config.channels : 0;
-  const Index low = trained.lora ? 7 * trained.lora->rank : 0;
-  const Index working = (keeps == Keeps::nothing ? 1 : 2) * block + 5 * config.channels + config.mlp_channels;
-  const auto logits = static_cast<double>(
-      std::max(slice_rows(config, trained.lora.has_value(), std::max<Index>(size.scored, 1)),
-               std::min(size.scored, max_slice_rows)));
+  Index kept = 0;
+  Index working = 0;
+  for (const BlockDescription& block : config.blocks) {
+    const Index saved = saved_floats(block, config.channels);
+    kept += keeps == Keeps::everything ? saved : keeps == Keeps::block_inputs ? config.channels : 0;
+    for (const xdna_gemm::Layer layer : xdna_gemm::block_layers)
+      kept += trained.lora ? std::ssize(block.linear(layer).modules) * trained.lora->rank : 0;
+    working = std::max(
+        working, scratch_floats(block, config.channels, keeps) + (keeps == Keeps::everything ? 0 : saved));
+  }
+  // A smaller batch may have larger slices.
+  const Index logits = std::max(slice_rows(config, trained.lora.has_value(), std::max<Index>(size.scored, 1)),
+                                std::min(size.scored, xdna_gemm::max_head_slice_rows));
   return sizeof(float) *
-         (static_cast<double>(size.tokens) * static_cast<double>(config.layers * (kept + low) + working) +
-          logits * static_cast<double>(config.padded_vocabulary() + 2 * config.channels));
+         (static_cast<double>(size.tokens) * static_cast<double>(kept + working) +
+          static_cast<double>(logits) * static_cast<double>(config.padded_vocabulary + 2 * config.channels));
 }
 
 MatrixView<const float> Model::logits(const Batch& batch) {
   const MatrixView<float> outputs = forward(batch, Keeps::nothing);
-  pass_.head_forward(outputs, logits_.resize(outputs.rows, pass_.config.padded_vocabulary()));
+  pass_.head_forward(outputs, logits_.resize(outputs.rows, pass_.config.padded_vocabulary));
   return logits_.view().block(0, 0, outputs.rows, pass_.config.vocabulary);
 }
 
@@ -74,18 +97,17 @@ MatrixView<float> Model::forward(const Batch& batch, Keeps keeps) {
   for (Index block = 0; block < std::ssize(layers_); ++block) {
     if (keeps == Keeps::block_inputs)
       copy_rows(residual, layers_[block].input.resize(residual.rows, residual.cols));
-    block_forward(block, layers_[keeps == Keeps::everything ? block : 0]);
+    run_block(block, layers_[keeps == Keeps::everything ? block : 0]);
   }
-  return pass_.normalised(pass_.weights.final_norm, final_input_);
+  return pass_.outputs(final_input_);
 }
 
-void Model::block_forward(Index block, Layer& into) {
-  block_code(pass_.config)
-      .forward(pass_, pass_.weights.blocks[block],
-               into.qkv.resize(pass_.tokens(), pass_.config.qkv_channels()), into.saved);
+void Model::run_block(Index block, Layer& into) {
+  block_forward(pass_, block, into.qkv.resize(pass_.tokens(), pass_.config.blocks[block].qkv.out()),
+                into.saved);
 }
 
-// Unless `gradient_scale` is 0, it leaves that times the mean loss's gradient at the outputs in d_branch.
+// Unless `gradient_scale` is 0, it leaves that times the mean loss's gradient in scratch.d_normalised.
 double Model::score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale,
                     Parameters* gradients) {
   std::vector<Index> rows;
@@ -97,14 +119,14 @@ double Model::score(const Batch& batch, MatrixView<const float> outputs, float g
   }
   const Index count = std::ssize(rows);
   if (count == 0) fail(ErrorCode::invalid_argument, "a batch of {} tokens has none to score", outputs.rows);
-  if (gradient_scale != 0) set_to_zero(pass_.d_branch.resize(outputs.rows, outputs.cols));
+  if (gradient_scale != 0) set_to_zero(pass_.scratch.d_normalised.resize(outputs.rows, outputs.cols));
 
   std::vector<double> losses(count);
   const Index slice = slice_rows(pass_.config, pass_.adapter != nullptr, count);
   for (Index first = 0; first < count; first += slice) {
     const MatrixView<float> x = scored_.resize(std::min(slice, count - first), outputs.cols);
     for (Index i = 0; i < x.rows; ++i) std::ranges::copy(row_of(outputs, rows[first + i]), &x(i, 0));
-    pass_.head_forward(x, logits_.resize(x.rows, pass_.config.padded_vocabulary()));
+    pass_.head_forward(x, logits_.resize(x.rows, pass_.config.padded_vocabulary));
     cross_entropy(std::span(targets).subspan(first), gradient_scale / static_cast<float>(count),
                   std::span(losses).subspan(first));
     if (gradient_scale == 0) continue;
@@ -113,7 +135,7 @@ double Model::score(const Batch& batch, MatrixView<const float> outputs, float g
     token_rows_backward(pass_.adapter, x, logits_.view(), dx, *gradients);
     pass_.linears.backward(x, pass_.weights.head, logits_.view(), dx, gradients->token_rows.empty() ? 0 : 1);
     for (Index i = 0; i < x.rows; ++i)
-      std::ranges::copy(row_of(dx, i), &pass_.d_branch.view()(rows[first + i], 0));
+      std::ranges::copy(row_of(dx, i), &pass_.scratch.d_normalised.view()(rows[first + i], 0));
   }
   return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(count);
 }
@@ -144,14 +166,14 @@ double Model::backward(const Batch& batch, Parameters& gradients, float scale, b
   pass_.linears.begin_backward(gradients, accumulate, in_flight);
 
   const double loss = score(batch, outputs, scale, &gradients);
-  pass_.norm_backward(final_input_, pass_.weights.final_norm, pass_.d_branch.view(), d_residual);
+  pass_.outputs_backward(final_input_);
   for (Index block = std::ssize(layers_) - 1; block >= 0; --block) {
     Layer& layer = layers_[keeps_ == Keeps::everything ? block : 0];
     if (keeps_ == Keeps::block_inputs) {
       copy_rows(layers_[block].input.view(), pass_.residual.view());
-      block_forward(block, layer);
+      run_block(block, layer);
     }
-    block_code(pass_.config).backward(pass_, pass_.weights.blocks[block], layer.qkv.view(), layer.saved);
+    block_backward(pass_, block, layer.qkv.view(), layer.saved);
   }
   profile().time(Phase::gemm_dw, [&] { std::ranges::for_each(in_flight, &xdna_gemm::Pending::wait); });
   profile().time(Phase::elementwise, [&] {

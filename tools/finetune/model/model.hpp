@@ -48,7 +48,7 @@ class Model {
   };
 
   MatrixView<float> forward(const Batch& batch, Keeps keeps);
-  void block_forward(Index block, Layer& into);
+  void run_block(Index block, Layer& into);
   double score(const Batch& batch, MatrixView<const float> outputs, float gradient_scale,
                Parameters* gradients);
   void cross_entropy(std::span<const Token> targets, float scale, std::span<double> losses);

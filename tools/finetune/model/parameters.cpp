@@ -11,17 +11,13 @@ class Parameters::Carver {
       : whole_(whole), pack_(std::move(pack)), layout_(whole.layout_), config_(layout_.config) {}
 
   void carve() {
-    whole_.token_embedding = table(embedding_name(config_), config_.vocabulary, config_.padded_vocabulary());
-    if (config_.is_gpt2())
-      whole_.position_embedding = table("wpe.weight", config_.positions, config_.positions);
-    for (Index layer = 0; layer < config_.layers; ++layer) {
-      whole_.blocks.push_back(config_.is_gpt2() ? gpt2_block(fmt::format("h.{}.", layer))
-                                                : llama_block(fmt::format("model.layers.{}.", layer)));
-    }
-    whole_.final_norm = norm(config_.is_gpt2() ? "ln_f" : "model.norm", config_.channels);
-    const Weight output = config_.ties_head
-                              ? whole_.token_embedding
-                              : table("lm_head.weight", config_.vocabulary, config_.padded_vocabulary());
+    whole_.token_embedding = table(config_.token_embedding, config_.vocabulary, config_.padded_vocabulary);
+    if (!config_.position_embedding.empty())
+      whole_.position_embedding = table(config_.position_embedding, config_.positions, config_.positions);
+    for (const BlockDescription& described : config_.blocks) whole_.blocks.push_back(block(described));
+    whole_.final_norm = norm("", config_.final_norm, config_.channels);
+    const Weight output = config_.ties_head ? whole_.token_embedding
+                                            : table(head_name, config_.vocabulary, config_.padded_vocabulary);
     whole_.head = whole_.linears.emplace_back(head(output));
     if (!layout_.lora || layout_.lora->tokens.empty()) return;
     whole_.token_rows = take(std::ssize(layout_.lora->tokens), config_.channels);
@@ -31,45 +27,23 @@ class Parameters::Carver {
   }
 
  private:
-  struct Part {
-    std::string name;
-    Index out;
-  };
-
   Linear head(const Weight& weight) const {
-    return {whole_.linears.size(), {{head_name, {0, config_.padded_vocabulary()}}}, weight};
+    return {whole_.linears.size(), {{head_name, {0, config_.padded_vocabulary}}}, weight};
   }
 
-  Block gpt2_block(const std::string& prefix) {
-    const Index c = config_.channels;
-    return {.attention_norm = norm(prefix + "ln_1", c),
-            .qkv = linear({{prefix + "attn.c_attn", 3 * c}}, c, true),
-            .attention_projection = linear({{prefix + "attn.c_proj", c}}, c, true),
-            .mlp_norm = norm(prefix + "ln_2", c),
-            .fc = linear({{prefix + "mlp.c_fc", config_.mlp_channels}}, c, true),
-            .mlp_projection = linear({{prefix + "mlp.c_proj", c}}, config_.mlp_channels, true)};
-  }
-
-  Block llama_block(const std::string& prefix) {
-    const Index c = config_.channels;
-    const Index wide = config_.mlp_channels;
-    const std::string attention = prefix + "self_attn.";
-    const auto head_norm = [&](const char* name) {
-      return config_.normalises_heads() ? norm(attention + name, config_.head_channels) : Norm{};
-    };
-    return {.attention_norm = norm(prefix + "input_layernorm", c),
-            .qkv = linear({{attention + "q_proj", config_.query_channels()},
-                           {attention + "k_proj", config_.key_channels()},
-                           {attention + "v_proj", config_.key_channels()}},
-                          c, config_.has_qkv_bias),
-            .query_norm = head_norm("q_norm"),
-            .key_norm = head_norm("k_norm"),
-            .attention_projection =
-                linear({{attention + "o_proj", c}}, config_.query_channels(), config_.has_projection_bias),
-            .mlp_norm = norm(prefix + "post_attention_layernorm", c),
-            .fc = linear({{prefix + "mlp.gate_proj", wide}, {prefix + "mlp.up_proj", wide}}, c,
-                         config_.has_mlp_bias),
-            .mlp_projection = linear({{prefix + "mlp.down_proj", c}}, wide, config_.has_mlp_bias)};
+  // Checkpoints hold a fingerprint of the tensors in this order.
+  Block block(const BlockDescription& of) {
+    const std::string prefix = of.name + ".";
+    return {norm(prefix, of.attention_norm, config_.channels),
+            linear(prefix, of.qkv),
+            norm(prefix, of.query_norm, of.attention.head_channels),
+            norm(prefix, of.key_norm, of.attention.head_channels),
+            linear(prefix, of.attention_projection),
+            norm(prefix, of.attention_output_norm, config_.channels),
+            norm(prefix, of.mlp_norm, config_.channels),
+            linear(prefix, of.fc),
+            linear(prefix, of.mlp_projection),
+            norm(prefix, of.mlp_output_norm, config_.channels)};
   }
 
   MatrixView<float> take(Index rows, Index cols) {
@@ -90,10 +64,10 @@ class Parameters::Carver {
                                 whole.cols);
   }
 
-  Weight table(const std::string& name, Index rows, Index padded_rows) {
+  Weight table(const std::string& module, Index rows, Index padded_rows) {
     if (layout_.lora) return {};
     Weight padded = weight(padded_rows, config_.channels, layout_.packing.tables);
-    const NamedTensor stored{name, part_of(padded.wide, {0, rows}), false,
+    const NamedTensor stored{config_.tensor_name(module), part_of(padded.wide, {0, rows}), false,
                              (padded_rows - rows) * config_.channels};
     if (!layout_.packing.tables) whole_.tensors_.push_back(stored);
     if (layout_.packing.tables && pack_) padded.packed = pack_(head(padded), {&stored, 1});
@@ -109,38 +83,36 @@ class Parameters::Carver {
     return span_of(whole_.tensors_.emplace_back(NamedTensor{name, take(1, size), true}).values);
   }
 
-  Norm norm(const std::string& name, Index size) {
-    return whole_.norms.emplace_back(
-        Norm{whole_.norms.size(), vector(name + ".weight", size),
-             config_.is_gpt2() ? vector(name + ".bias", size) : std::span<float>()});
+  Norm norm(const std::string& prefix, const xdna_gemm::NormDescription& of, Index size) {
+    if (of.kind == NormKind::none) return {};
+    Norm carved{whole_.norms.size(), of.kind, vector(config_.tensor_name(prefix + of.name), size)};
+    if (of.kind == NormKind::layer) carved.bias = vector(config_.tensor_name(prefix + of.name, "bias"), size);
+    return whole_.norms.emplace_back(carved);
   }
 
-  Linear linear(const std::vector<Part>& parts, Index in, bool has_bias) {
+  Linear linear(const std::string& prefix, const xdna_gemm::LinearDescription& of) {
     Linear layer{whole_.linears.size()};
-    Index out = 0;
-    for (const Part& part : parts) {
-      layer.modules.push_back(
-          {config_.is_gpt2() ? "transformer." + part.name : part.name, {out, out + part.out}});
-      out += part.out;
+    for (Index first = 0; const auto& [name, out] : of.modules) {
+      layer.modules.push_back({prefix + name, {first, first + out}});
+      first += out;
     }
     if (layout_.lora) {
-      for (Module& module : layer.modules) adapt(module, in, *layout_.lora);
+      for (Module& module : layer.modules) adapt(module, of.in, *layout_.lora);
       return whole_.linears.emplace_back(layer);
     }
-    layer.weight = weight(out, in, layout_.packing.blocks);
-    const MatrixView<float> bias = has_bias ? take(1, out) : MatrixView<float>();
+    layer.weight = weight(of.out(), of.in, layout_.packing.blocks);
+    const MatrixView<float> bias = of.has_bias ? take(1, of.out()) : MatrixView<float>();
     layer.bias = span_of(bias);
     std::vector<NamedTensor> to_pack;
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      const Stretch rows = layer.modules[i].rows;
-      const MatrixView<float> wide = part_of(layer.weight.wide, rows);
+    for (const Module& module : layer.modules) {
+      const MatrixView<float> wide = part_of(layer.weight.wide, module.rows);
       (layout_.packing.blocks ? to_pack : whole_.tensors_)
-          .push_back({parts[i].name + ".weight", config_.is_gpt2() ? wide.transposed() : wide});
-      if (!has_bias) continue;
-      whole_.tensors_.push_back(
-          {parts[i].name + ".bias",
-           xdna_gemm::row_major(bias.data != nullptr ? bias.data + rows.begin : nullptr, 1, rows.size()),
-           true});
+          .push_back(
+              {config_.tensor_name(module.name), config_.stores_transposed ? wide.transposed() : wide});
+      if (!of.has_bias) continue;
+      float* const own_bias = part_of(bias.transposed(), module.rows).data;
+      whole_.tensors_.push_back({config_.tensor_name(module.name, "bias"),
+                                 xdna_gemm::row_major(own_bias, 1, module.rows.size()), true});
     }
     if (layout_.packing.blocks && pack_) layer.weight.packed = pack_(layer, to_pack);
     return whole_.linears.emplace_back(layer);
@@ -175,11 +147,11 @@ Parameters::Parameters(const Layout& layout, const Packer& pack) : layout_(layou
 Parameters::Count Parameters::count(const Layout& layout) { return Parameters(layout, Unallocated{}).count_; }
 
 std::string Parameters::embedding_name(const Config& config) {
-  return config.is_gpt2() ? "wte.weight" : "model.embed_tokens.weight";
+  return config.tensor_name(config.token_embedding);
 }
 
 std::string Parameters::head_module(const Config& config) {
-  return !config.ties_head ? head_name : config.is_gpt2() ? "transformer.wte" : "model.embed_tokens";
+  return config.ties_head ? config.token_embedding : head_name;
 }
 
 std::vector<std::string> Parameters::linear_names(const Config& config) {

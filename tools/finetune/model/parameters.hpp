@@ -25,8 +25,6 @@ struct Weight {
   InputView view() const { return is_packed() ? packed.view() : InputView(wide); }
 };
 
-inline constexpr const char* head_name = "lm_head";
-
 // What Transformers and PEFT call a layer.
 struct Module {
   std::string name;
@@ -47,20 +45,25 @@ struct Linear {
 
 struct Norm {
   std::size_t id = 0;  // its place in Parameters::norms
+  NormKind kind = NormKind::none;
   std::span<float> gain;
-  std::span<float> bias;  // LayerNorm has one, and RMSNorm has none
+  std::span<float> bias;  // LayerNorm alone has one
+
+  explicit operator bool() const { return kind != NormKind::none; }
 };
 
-// Each architecture leaves some of these empty.
+// The values for a BlockDescription.
 struct Block {
   Norm attention_norm;
   Linear qkv;
   Norm query_norm;
   Norm key_norm;
   Linear attention_projection;
+  Norm attention_output_norm;
   Norm mlp_norm;
-  Linear fc;  // in a gated MLP, the gate and then what it multiplies
+  Linear fc;
   Linear mlp_projection;
+  Norm mlp_output_norm;
 };
 
 // A parameter as a Hugging Face checkpoint has it. GPT-2's store linear weights as [in, out], so such a view
@@ -126,7 +129,7 @@ class Parameters {
   }
 
   Weight token_embedding;     // [padded vocabulary, channels]
-  Weight position_embedding;  // [positions, channels]; GPT-2's alone
+  Weight position_embedding;  // [positions, channels], if the model has one
   std::vector<Block> blocks;
   Norm final_norm;
   Linear head;                   // its weight may be the token embedding

@@ -1,5 +1,5 @@
-// What the blocks of any architecture work with: the residual stream and its gradient, and the layers that
-// read them. Every matrix has a row for each token.
+// What a block works with: the residual stream and its gradient, and the layers that read them. Every matrix
+// has a row for each token.
 #pragma once
 
 #include <span>
@@ -13,17 +13,37 @@
 
 namespace finetune {
 
-// What a block's backward pass needs from its forward pass, beside the queries, keys and values.
+// What a block's backward pass needs from its forward pass, beside the queries, keys and values. A norm that
+// the block lacks leaves its part empty.
 struct Saved {
   Normalised attention_input;
   Normalised queries;
   Normalised keys;
   Activation attended;
-  Activation log_totals;  // [heads], of the softmax
+  Activation log_totals;  // of the softmax, for each head
+  Normalised attention_output;
   Normalised mlp_input;
-  Activation pre_activation;  // of GELU; or of the gate, and beside it what the gate multiplies
-  Activation hidden;          // GELU's output
+  Activation pre_activation;  // fc's output
+  Activation activated;       // only if there is no gate
+  Normalised mlp_output;
 };
+
+// What every block uses in turn. Each d_x is the gradient of x.
+struct Scratch {
+  Activation normalised;  // the residual stream, as a layer takes it in
+  Activation gated;       // a gated MLP's activation
+  Activation branch;      // what half a block adds to the residual stream, if it cannot be added at once
+  Activation d_branch;
+  Activation d_gated;
+  Activation d_pre_activation;
+  Activation d_attended;
+  Activation d_qkv;
+  Activation d_normalised;
+};
+
+inline AttentionShape shape_of(const AttentionDescription& attention) {
+  return {attention.heads, attention.key_heads, attention.head_channels, attention.scale, attention.window};
+}
 
 class Pass {
  public:
@@ -32,6 +52,9 @@ class Pass {
   // Fills the residual stream. With a `cached` count there is one sequence, which goes on from so many
   // tokens.
   void begin(std::span<const Token> tokens, std::span<const Stretch> stretches, Index cached = 0);
+
+  // Whether the keys of a sequence of one length serve it at another.
+  bool keeps_keys(Index length, Index new_length) const;
 
   // Null while the weights are frozen.
   void set_weight_gradients(Parameters* gradients) { gradients_ = gradients; }
@@ -43,7 +66,7 @@ class Pass {
     return rows_of(qkv, {qkv.rows - tokens(), qkv.rows});
   }
 
-  // Of the residual stream. Each result is valid until the next of these two calls.
+  // Of the residual stream, in scratch.normalised.
   MatrixView<float> normalised(const Norm& norm, Normalised& saved);
   MatrixView<float> normalised_again(const Norm& norm, const Normalised& saved);
 
@@ -51,12 +74,18 @@ class Pass {
   void norm_backward(const Normalised& saved, const Norm& norm, MatrixView<const float> dy,
                      MatrixView<float> dx);
 
+  // What the head takes in. The second goes from its gradient, in scratch.d_normalised, to the residual's.
+  MatrixView<float> outputs(Normalised& saved);
+  void outputs_backward(const Normalised& saved);
+
   void head_forward(MatrixView<const float> x, MatrixView<float> logits);
 
-  void turn(const Qkv& qkv, Rotary::Direction direction);
-  MatrixView<float> attend(MatrixView<float> qkv, Saved& saved);
-  MatrixView<float> attend_backward(MatrixView<float> qkv, const Saved& saved,
-                                    MatrixView<const float> d_attended);
+  void turn(const AttentionDescription& attention, const Qkv& qkv, Rotary::Direction direction);
+  MatrixView<float> attend(const AttentionDescription& attention, MatrixView<float> qkv, Saved& saved);
+
+  // From scratch.d_attended to scratch.d_qkv.
+  MatrixView<float> attend_backward(const AttentionDescription& attention, MatrixView<float> qkv,
+                                    const Saved& saved);
 
   template <class Body>
   void for_each_row(const Body& body) {
@@ -67,38 +96,27 @@ class Pass {
   const Parameters* const adapter;  // or null
   const Config& config;
   const int threads;
-  const AttentionShape attention_shape;
   Profile profile;
   Linears linears;
   std::vector<Index> positions;
 
   Activation residual;
   Activation d_residual;
-  Activation d_branch;  // of whatever the layer in hand took in
-  Activation wide;      // [mlp_channels], for a block's own use
-  Activation d_wide;
+  Scratch scratch;
 
  private:
+  void scale_as_logits(MatrixView<float> matrix);
+
   Attention attention_;
-  Rotary rotary_;
+  std::vector<Rotary> rotaries_;
   std::vector<Stretch> sequences_;
+  std::vector<Index> lengths_;  // of each row's sequence
   Parameters* gradients_ = nullptr;
-  Activation normalised_;
-  Activation d_qkv_;
 };
 
-// `qkv` is [tokens, qkv_channels], after any cached rows. Forwards adds to the residual stream, and backwards
-// to its gradient.
-struct BlockCode {
-  void (*forward)(Pass& pass, const Block& block, MatrixView<float> qkv, Saved& saved);
-  void (*backward)(Pass& pass, const Block& block, MatrixView<float> qkv, const Saved& saved);
-};
-
-extern const BlockCode gpt2_block;
-extern const BlockCode llama_block;
-
-inline const BlockCode& block_code(const Config& config) {
-  return config.is_gpt2() ? gpt2_block : llama_block;
-}
+// `qkv` is the output of the block's layer of that name, after any cached rows. Forwards adds to the residual
+// stream, and backwards to its gradient.
+void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved);
+void block_backward(Pass& pass, Index block, MatrixView<float> qkv, const Saved& saved);
 
 }  // namespace finetune

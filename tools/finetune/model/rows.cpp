@@ -124,35 +124,69 @@ struct Logistic {
   Floats slope;
 };
 
-void swiglu(In gate, In up, Out y) {
-  for_each(0, y.size(),
-           [&](auto i) HWY_ATTR { i.store(y, hn::Mul(hn::Mul(i[gate], Logistic(i[gate]).value), i[up])); });
-}
+// x s(x), and its slope.
+struct Silu {
+  HWY_INLINE explicit Silu(Floats x) {
+    const Logistic s(x);
+    value = hn::Mul(x, s.value);
+    slope = hn::MulAdd(x, s.slope, s.value);
+  }
 
-void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up) {
-  for_each(0, dy.size(), [&](auto i) HWY_ATTR {
-    const Logistic s(i[gate]);
-    i.store(d_up, hn::Mul(i[dy], hn::Mul(i[gate], s.value)));
-    i.store(d_gate, hn::Mul(hn::Mul(i[dy], i[up]), hn::MulAdd(i[gate], s.slope, s.value)));
-  });
-}
+  Floats value;
+  Floats slope;
+};
 
-// GELU is x s(z), with s the logistic function and z = 2 sqrt(2/pi) (x + 0.044715 x^3).
-// So its slope is s + x s (1 - s) z'.
-void gelu_backward(In input, Out gradient) {
-  constexpr float linear = 1.5957691216F;
-  constexpr float cubic = linear * 0.044715F;
-  for_each(0, input.size(), [&](auto i) HWY_ATTR {
-    const Floats x = hn::Clamp(i[input], splat(-16), splat(16));  // the slope is 0 or 1 well before
+// x s(z), with z = 2 sqrt(2/pi) (x + 0.044715 x^3). So its slope is s + x s (1 - s) z'.
+struct Gelu {
+  HWY_INLINE explicit Gelu(Floats input) {
+    constexpr float linear = 1.5957691216F;
+    constexpr float cubic = linear * 0.044715F;
+    const Floats x = hn::Clamp(input, splat(-16), splat(16));  // s is 0 or 1 well before
     const Floats square = hn::Mul(x, x);
     const Logistic s(hn::Mul(x, hn::MulAdd(square, splat(cubic), splat(linear))));
     const Floats z_slope = hn::MulAdd(square, splat(3 * cubic), splat(linear));
-    i.store(gradient, hn::Mul(i[gradient], hn::MulAdd(hn::Mul(x, z_slope), s.slope, s.value)));
+    value = hn::Mul(input, s.value);
+    slope = hn::MulAdd(hn::Mul(x, z_slope), s.slope, s.value);
+  }
+
+  Floats value;
+  Floats slope;
+};
+
+template <class Function>
+void gate_by(In x, Out y) {
+  const In up = x.last(y.size());
+  for_each(0, y.size(), [&](auto i) HWY_ATTR { i.store(y, hn::Mul(Function(i[x]).value, i[up])); });
+}
+
+template <class Function>
+void gate_backward_by(In x, In dy, Out dx) {
+  const In up = x.last(dy.size());
+  const Out d_up = dx.last(dy.size());
+  for_each(0, dy.size(), [&](auto i) HWY_ATTR {
+    const Function f(i[x]);
+    i.store(d_up, hn::Mul(i[dy], f.value));
+    i.store(dx, hn::Mul(hn::Mul(i[dy], i[up]), f.slope));
   });
+}
+
+void gate(Gate f, In x, Out y) { (f == Gate::silu ? gate_by<Silu> : gate_by<Gelu>)(x, y); }
+
+void gate_backward(Gate f, In x, In dy, Out dx) {
+  (f == Gate::silu ? gate_backward_by<Silu> : gate_backward_by<Gelu>)(x, dy, dx);
+}
+
+void gelu_backward(In input, Out gradient) {
+  for_each(0, input.size(),
+           [&](auto i) HWY_ATTR { i.store(gradient, hn::Mul(i[gradient], Gelu(i[input]).slope)); });
 }
 
 void multiply(In x, float factor, Out y) {
   for_each(0, x.size(), [&](auto i) HWY_ATTR { i.store(y, hn::Mul(i[x], splat(factor))); });
+}
+
+void add_scaled(In x, float factor, Out sums) {
+  for_each(0, x.size(), [&](auto i) HWY_ATTR { i.store(sums, hn::MulAdd(i[x], splat(factor), i[sums])); });
 }
 
 void add(In x, Out sums) {
@@ -201,8 +235,9 @@ HWY_EXPORT(rms_norm);
 HWY_EXPORT(rms_norm_backward);
 HWY_EXPORT(scale_and_shift);
 HWY_EXPORT(rotate);
-HWY_EXPORT(swiglu);
-HWY_EXPORT(swiglu_backward);
+HWY_EXPORT(gate);
+HWY_EXPORT(gate_backward);
+HWY_EXPORT(add_scaled);
 HWY_EXPORT(softmax);
 HWY_EXPORT(gelu_backward);
 HWY_EXPORT(multiply);
@@ -236,10 +271,9 @@ void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy,
 void rotate(In cosines, In sines, float direction, Out x) {
   HWY_DYNAMIC_DISPATCH(rotate)(cosines, sines, direction, x);
 }
-void swiglu(In gate, In up, Out y) { HWY_DYNAMIC_DISPATCH(swiglu)(gate, up, y); }
-void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up) {
-  HWY_DYNAMIC_DISPATCH(swiglu_backward)(gate, up, dy, d_gate, d_up);
-}
+void gate(Gate f, In x, Out y) { HWY_DYNAMIC_DISPATCH(gate)(f, x, y); }
+void gate_backward(Gate f, In x, In dy, Out dx) { HWY_DYNAMIC_DISPATCH(gate_backward)(f, x, dy, dx); }
+void add_scaled(In x, float factor, Out sums) { HWY_DYNAMIC_DISPATCH(add_scaled)(x, factor, sums); }
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
   HWY_DYNAMIC_DISPATCH(layer_norm_backward)(standardised, gain, inverse_deviation, dy, dx);
 }

@@ -30,9 +30,10 @@ void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy,
 // Turns each pair (x[i], x[i + half]) by an angle, forwards for a `direction` of 1 and back for -1.
 void rotate(In cosines, In sines, float direction, Out x);
 
-// y = silu(gate) up. `d_gate` may be `dy` itself.
-void swiglu(In gate, In up, Out y);
-void swiglu_backward(In gate, In up, In dy, Out d_gate, Out d_up);
+// y = f(the first half of x) times the second half.
+enum class Gate { silu, gelu };
+void gate(Gate f, In x, Out y);
+void gate_backward(Gate f, In x, In dy, Out dx);
 
 // Replaces x with `scale` times its softmax, and returns log(sum(exp(x))).
 double softmax(Out x, float scale = 1);
@@ -42,6 +43,7 @@ void gelu_backward(In input, Out gradient);
 
 void multiply(In x, float factor, Out y);
 void add(In x, Out sums);
+void add_scaled(In x, float factor, Out sums);
 void add_product(In x, In y, Out sums);
 float dot(In x, In y);
 inline float sum_of_squares(In x) { return dot(x, x); }

@@ -1,5 +1,7 @@
 #include "train/adapter.hpp"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "random.hpp"
@@ -111,7 +113,7 @@ Lora read_lora(const fs::path& folder, const Config& config) {
   if (lora.targets.empty()) {
     fail(ErrorCode::bad_file,
          "the adapter in {} adapts no layer of this {}: give the model that it was trained on",
-         folder.string(), config.type());
+         folder.string(), config.type);
   }
   return lora;
 }
@@ -141,7 +143,7 @@ std::string adapter_config_text(const Layout& layout, const fs::path& model_fold
               {"lora_alpha", lora.alpha},
               {"lora_dropout", 0.0},
               {"target_modules", lora.targets},
-              {"fan_in_fan_out", layout.config.is_gpt2()},
+              {"fan_in_fan_out", layout.config.stores_transposed},
               {"bias", "none"}};
   if (!lora.tokens.empty()) {
     fields["trainable_token_indices"] =

@@ -33,6 +33,10 @@ constexpr const char* data_key = "--data";
 constexpr const char* validation_data_key = "--validation-data";
 constexpr const char* context_key = "--context";
 
+// Checkpoints of releases 0.1 and 0.2 lack the second, and list a few of the settings after the sizes.
+constexpr const char* model_key = "--model";
+constexpr const char* settings_key = "--model (the settings in its config.json)";
+
 // Checkpoints of release 0.1 lack these, and resume without the check.
 constexpr const char* weights_key = "--model (its weights)";
 constexpr const char* rounding_key = "--rounding";
@@ -53,14 +57,26 @@ std::string describe_decay(const Settings& settings) {
                      settings.steps);
 }
 
-std::string describe_model(const Config& config) {
-  std::string text = fmt::format("{} layers, {} heads, widths {} and {}, {} tokens, {} positions, epsilon {}",
-                                 config.layers, config.heads, config.channels, config.mlp_channels,
-                                 config.vocabulary, config.positions, config.layer_norm_epsilon);
-  if (config.is_gpt2()) return text;
-  const RotaryConfig& rotary = config.rotary;
-  return fmt::format("{} with {}, rotation {} {} {} {} {}", config.type(), text, rotary.theta, rotary.factor,
-                     rotary.low_turns, rotary.high_turns, rotary.original_positions);
+std::string describe_sizes(const Config& config) {
+  const BlockDescription& block = config.blocks.at(0);
+  return fmt::format("{}{} layers, {} heads, widths {} and {}, {} tokens",
+                     config.type == "gpt2" ? "" : config.type + " with ", config.layers(),
+                     block.attention.heads, config.channels, block.mlp_projection.in, config.vocabulary);
+}
+
+// What bears on the results, but shows in no tensor.
+std::string describe_settings(const Config& config) {
+  std::string text = fmt::format("{} {} {}", config.norm_epsilon, config.embedding_scale, config.logit_scale);
+  for (const auto& [theta, stretch, long_stretch, short_positions, gain] : config.rotaries) {
+    text += fmt::format(" {} {:.6g} {:.6g} {} {:.6g}", theta, fmt::join(stretch, " "),
+                        fmt::join(long_stretch, " "), short_positions, gain);
+  }
+  for (const BlockDescription& block : config.blocks) {
+    const auto& [heads, key_heads, head_channels, scale, window, rotary] = block.attention;
+    text += fmt::format(" {} {} {} {} {}", key_heads, scale, window, rotary ? *rotary + 1 : 0,
+                        block.branch_scale);
+  }
+  return "the fingerprint " + fingerprint(text);
 }
 
 // In the tensors' order, which is not that of memory where modules are stacked.
@@ -104,7 +120,8 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {"--lora-targets", lora ? to_string(fmt::join(lora->targets, ",")) : off},
       {tokens_key, lora && !lora->tokens.empty() ? to_string(fmt::join(lora->tokens, ",")) : off},
       {adapter_key, lora ? describe_values(*inputs.adapter) : off},
-      {"--model", describe_model(inputs.model.config())},
+      {model_key, describe_sizes(inputs.model.config())},
+      {settings_key, describe_settings(inputs.model.config())},
       {weights_key, describe_values(inputs.model)},
       {data_key, describe_data(inputs.data)},
       {validation_data_key, inputs.validation_data != nullptr ? describe_data(*inputs.validation_data) : off},
@@ -191,7 +208,10 @@ void Checkpoint::check_identity(const RunIdentity& identity, bool allows_new_dat
   }
   for (const auto& [name, value] : identity) {
     if (name == data_key || name == validation_data_key || (name == context_key && change)) continue;
-    if (!file_.metadata().contains(name) && (name == weights_key || name == rounding_key)) continue;
+    if (!file_.metadata().contains(name) &&
+        (name == weights_key || name == rounding_key || name == settings_key))
+      continue;
+    if (name == model_key && option(name).starts_with(value + ",")) continue;
     if (name == share_key || option(name) == value) continue;
     fail(ErrorCode::invalid_argument,
          "cannot resume from {}: {} was {:.200}, and is now {:.200}; repeat the first command, with --resume",

@@ -89,7 +89,7 @@ void StoredTensors::read_all(Parameters& parameters, const std::filesystem::path
   const Entry& extra = unread.begin()->second;
   fail(ErrorCode::bad_file, "{} has tensor {:.120}, for which {} leaves no place in a {}-layer {}",
        extra.file->path().string(), extra.tensor->name, config_file.filename().string(),
-       parameters.config().layers, parameters.config().type());
+       parameters.config().layers(), parameters.config().type);
 }
 
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
