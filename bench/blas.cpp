@@ -25,8 +25,9 @@ enum class Transpose { no = 111, yes = 112 };
 using Sgemm = void(Order, Transpose a, Transpose b, int m, int n, int k, float alpha, const float* a_data,
                    int lda, const float* b_data, int ldb, float beta, float* c_data, int ldc);
 
+// A matrix of one row or column may have both strides 1.
 Transpose transpose_of(MatrixView<const float> view) {
-  return view.col_stride == 1 ? Transpose::no : Transpose::yes;
+  return view.col_stride == 1 && view.row_stride >= view.cols ? Transpose::no : Transpose::yes;
 }
 
 int leading(MatrixView<const float> view) {
@@ -55,6 +56,7 @@ Contender openblas_on_avx2(int threads) {
 
 std::optional<Contender> mkl(int threads) {
   setenv("MKL_THREADING_LAYER", "GNU", 1);  // so that it shares our team, and no second one spins
+  if (Context().cpu_target() == "AVX2") setenv("MKL_ENABLE_INSTRUCTIONS", "AVX2", 1);
   const char* const named = std::getenv("XDNA_GEMM_BENCH_MKL");
   void* const library = dlopen(named != nullptr ? named : "libmkl_rt.so", RTLD_NOW);
   if (library == nullptr) return std::nullopt;

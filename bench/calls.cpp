@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <memory>
 #include <random>
 
@@ -98,6 +99,34 @@ std::vector<Call> small_shapes(Operands& operands) {
   add(calls, "stride 8192", {"A B", strided(), strided(), strided()});
   add(calls, "stride 8192", {"A B^T", strided(), strided().transposed(), strided()});
   add(calls, "stride 8192", {"A^T B", strided().transposed(), strided(), strided()});
+  return calls;
+}
+
+std::vector<Call> tiny_shapes(Operands& operands) {
+  std::vector<Call> calls;
+  for (const Index size : {1, 4, 8, 16, 32}) add(calls, "cube", row_major_call(operands, {size, size, size}));
+  return calls;
+}
+
+std::vector<Call> drawn_shapes(Operands& operands, unsigned seed) {
+  std::mt19937 random(seed);
+  const auto size = [&] {
+    return static_cast<Index>(std::exp2(12 * 0x1p-32 * static_cast<double>(random())));
+  };
+  std::vector<Call> calls;
+  for (int drawn = 0; drawn < 60;) {
+    const Shape shape{size(), size(), size()};
+    if (shape.flops() < 2e5 || shape.flops() > 2e9) continue;
+    const bool turns_a = random() % 2 != 0;
+    const bool turns_b = random() % 2 != 0;
+    const auto input = [&](Index rows, Index cols, bool turned) {
+      return turned ? operands.make(cols, rows).transposed() : operands.make(rows, cols);
+    };
+    add(calls, "drawn",
+        {fmt::format("A{} B{}", turns_a ? "^T" : "", turns_b ? "^T" : ""), input(shape.m, shape.k, turns_a),
+         input(shape.k, shape.n, turns_b), operands.make(shape.m, shape.n)});
+    ++drawn;
+  }
   return calls;
 }
 

@@ -37,6 +37,13 @@ std::vector<Call> training_step(Operands& operands);
 // Cubes up to 512, primes and power-of-two strides. Each call comes many times in a row.
 std::vector<Call> small_shapes(Operands& operands);
 
+// From 1x1x1 to 32x32x32, where a call's own cost counts.
+std::vector<Call> tiny_shapes(Operands& operands);
+
+// Sixty that nobody chose: each size is log-uniform from 1 to 4096, and each input lies by rows or by
+// columns. They have from 10^5 to 10^9 multiply-adds.
+std::vector<Call> drawn_shapes(Operands& operands, unsigned seed);
+
 // Larger cubes, a Llama 7B layer and 4096 tokens.
 std::vector<Call> large_shapes(Operands& operands);
 

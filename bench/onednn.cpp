@@ -9,10 +9,15 @@ namespace {
 
 using Type = dnnl::memory::data_type;
 
+// Ryzen has no AMX, so a machine that has it must not use it. XDNA_GEMM_CPU_TARGET=AVX2 holds the peer back
+// too.
+dnnl::cpu_isa highest_isa() {
+  return Context().cpu_target() == "AVX2" ? dnnl::cpu_isa::avx2 : dnnl::cpu_isa::avx512_core_bf16;
+}
+
 const dnnl::engine& engine() {
-  // Ryzen has no AMX, so a machine that has it must not use it.
   static const dnnl::engine cpu =
-      (dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx512_core_bf16), dnnl::engine(dnnl::engine::kind::cpu, 0));
+      (dnnl::set_max_cpu_isa(highest_isa()), dnnl::engine(dnnl::engine::kind::cpu, 0));
   return cpu;
 }
 
