@@ -157,7 +157,7 @@ void reset_progress(Workspace& space, const Blocking& blocking) {
 
 void work(int thread, const detail::Product& product, const PackedPanels* panels, const Blocking& blocking,
           const ScratchLayout& layout, const Toolkit& toolkit, Workspace& workspace) {
-  const StepMultiplier steps(product, blocking, layout, toolkit);
+  const StepMultiplier steps(product, toolkit, blocking.group_cols, layout.has_steps());
   const auto run = [&](const MatrixSource& resident, const auto& streamed) {
     Worker(thread, resident, streamed, blocking, layout, steps, workspace).run(product.shape());
   };

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/blocked_product.hpp"
 #include "backends/cpu/packed_panels.hpp"
+#include "backends/cpu/small_product.hpp"
 #include "backends/cpu/thin_product.hpp"
 #include "src/runtime/pool.hpp"
 
@@ -38,6 +39,8 @@ class CpuEngine final : public detail::Engine {
     tally_.count(given.shape());
     const std::shared_ptr<const PackedPanels> panels = panels_of(given);
     const detail::Product product = panels ? given : oriented(given, toolkit_.kernels);
+    if (!panels && suits_small(product.shape(), toolkit_.kernels.geometry))
+      return run_small(product, toolkit_);
     const int threads = usable_threads(settings.threads);
     if (!panels && suits_thin(product.shape(), toolkit_.kernels))
       return run_thin(product, threads, toolkit_, *workspaces_.borrow());

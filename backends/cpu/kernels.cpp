@@ -5,7 +5,10 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/microkernel-inl.hpp"
+#include "backends/cpu/quick_rounding-inl.hpp"
+#include "backends/cpu/thin_kernel-inl.hpp"
 #include "src/pack/convert-inl.hpp"
+#include "src/runtime/team.hpp"
 #include "src/simd/dispatch.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -40,45 +43,6 @@ void pack_b(InputView b, Word* panels, Index panel_words) {
                               panel_words);
 }
 
-// The thin kernel loads a factor for every multiply-add, and has few chains of sums. That matters sooner with
-// pairs, which cost less to pack and take longer to add.
-template <class Encoding>
-constexpr Index max_thin_rows = Encoding::depth_per_word == 2 ? lanes / 4 : std::max<Index>(lanes, 8);
-
-// Adds a square of B, times as many words of `rows` rows of A, to their sums.
-template <class Multiplier, Index rows>
-HWY_INLINE void add_square(const Word* a, const Words* square, float* stored, Index stride) {
-  Floats sums[rows];
-  XDNA_GEMM_UNROLL
-  for (Index r = 0; r < rows; ++r) sums[r] = hn::Load(floats_tag, stored + r * stride);
-  XDNA_GEMM_UNROLL
-  for (Index i = 0; i < lanes; ++i) {
-    XDNA_GEMM_UNROLL
-    for (Index r = 0; r < rows; ++r) {
-      const Floats factor = splat(hwy::BitCastScalar<float>(a[i * lanes + r]));
-      sums[r] = pinned(Multiplier::add_product(factor, square[i], sums[r]), square[i]);
-    }
-  }
-  XDNA_GEMM_UNROLL
-  for (Index r = 0; r < rows; ++r) hn::Store(sums[r], floats_tag, stored + r * stride);
-}
-
-template <class Encoding, class Multiplier>
-void multiply_thin(const cpu::ThinStep& step) {
-  constexpr Index group_rows = std::min<Index>(lanes, has_32_registers ? 8 : 4);  // beside a whole square
-  const auto multiply = [a = step.a, panel_words = step.panel_words, rows = step.rows, sums = step.sums,
-                         stride = step.sums_stride](Index col, Index word, const Words* square) HWY_ATTR {
-    const auto a_of = [&](Index row) { return a + row / lanes * panel_words + word * lanes + row % lanes; };
-    Index row = 0;
-    for (; max_thin_rows<Encoding> > group_rows / 2 && rows - row > group_rows / 2; row += group_rows)
-      add_square<Multiplier, group_rows>(a_of(row), square, sums + row * stride + col, stride);
-    for (; row < rows; row += 2)
-      add_square<Multiplier, 2>(a_of(row), square, sums + row * stride + col, stride);
-  };
-  convert<Encoding, Along::lines>(step.b.transposed(), step.b.cols(), geometry<Encoding>.words(step.b.rows()),
-                                  multiply);
-}
-
 // For an encoding that the multiplier reads as it is stored.
 template <class Encoding, class Multiplier>
 cpu::Kernels direct_kernels() {
@@ -107,8 +71,22 @@ void widen(const Word* pairs, Index pair_words, Word* panel) {
   }
 }
 
+#if XDNA_GEMM_ROUNDS_QUICKLY
+template <cpu::PackA quickly, cpu::PackA by_the_rule>
+void pack_checked(InputView matrix, Word* packed, Index stride) {
+  if (!stays_in_range([&] { quickly(matrix, packed, stride); })) by_the_rule(matrix, packed, stride);
+}
+#endif
+
 cpu::Kernels bf16_kernels() {
   cpu::Kernels kernels = direct_kernels<RoundedF32, F32Multiplier>();
+#if XDNA_GEMM_ROUNDS_QUICKLY
+  if (const DefaultFloatEnvironment environment; cpu_raises_flags()) {
+    kernels.pack_a = pack_checked<pack_a<QuicklyRoundedF32>, pack_a<RoundedF32>>;
+    kernels.pack_b = pack_checked<pack_b<QuicklyRoundedF32>, pack_b<RoundedF32>>;
+    kernels.multiply_thin = multiply_thin_checked;
+  }
+#endif
   kernels.stored_geometry = geometry<Bf16Pairs>;
   kernels.pack_stored = pack_b<Bf16Pairs>;
   kernels.multiply_stored = multiply_strip<WideningMultiplier, SlicePrefetcher>;

@@ -71,6 +71,7 @@ struct ThinStep {
   InputView b;
   float* sums;  // added to; row-major, with room for whole panels both ways
   Index sums_stride;
+  float* spare_sums;  // as much room again
 };
 
 using PackA = void (*)(InputView a, Word* tiles, Index tile_words);

@@ -2,15 +2,15 @@
 
 namespace xdna_gemm::cpu {
 
-StepMultiplier::StepMultiplier(const detail::Product& product, const Blocking& blocking,
-                               const ScratchLayout& layout, const Toolkit& toolkit)
+StepMultiplier::StepMultiplier(const detail::Product& product, const Toolkit& toolkit, Index group_cols,
+                               bool keeps_sums)
     : output_(product.output),
       kernels_(toolkit.kernels),
       geometry_(kernels_.geometry),
       finish_(toolkit.finish),
       k_(product.shape().k),
-      group_cols_(blocking.group_cols),
-      keeps_sums_(layout.has_steps()) {}
+      group_cols_(group_cols),
+      keeps_sums_(keeps_sums) {}
 
 // Calls multiply_strip(strip, C's rows, C's columns), and applies the epilogue wherever the kernel cannot.
 template <class Visitor>
@@ -41,14 +41,16 @@ void StepMultiplier::for_each_strip(const Step& step, const Visitor& multiply_st
   }
 }
 
+void StepMultiplier::multiply(const Step& step) const {
+  Requests none;
+  for_each_strip(step, [&](Strip& strip, Range /*rows*/, Range /*cols*/) {
+    strip.requests = &none;
+    kernels_.multiply(strip);
+  });
+}
+
 void StepMultiplier::multiply(const Step& step, std::array<LineWalk, 2> upcoming) const {
-  if (geometry_.words(step.depth.size()) < chunk_words) {  // there is no time to request anything
-    Requests none;
-    return for_each_strip(step, [&](Strip& strip, Range /*rows*/, Range /*cols*/) {
-      strip.requests = &none;
-      kernels_.multiply(strip);
-    });
-  }
+  if (geometry_.words(step.depth.size()) < chunk_words) return multiply(step);  // no time to request anything
   Index strips_left =
       ceil_div(step.rows.size(), geometry_.tile_rows) * ceil_div(step.cols.size(), group_cols_);
   for_each_strip(step, [&](Strip& strip, Range rows, Range cols) {

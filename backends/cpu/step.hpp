@@ -27,8 +27,10 @@ struct Step {
 
 class StepMultiplier {
  public:
-  StepMultiplier(const detail::Product& product, const Blocking& blocking, const ScratchLayout& layout,
-                 const Toolkit& toolkit);
+  // `keeps_sums` is for those of a whole unit, and not just of one strip.
+  StepMultiplier(const detail::Product& product, const Toolkit& toolkit, Index group_cols, bool keeps_sums);
+
+  void multiply(const Step& step) const;
 
   // Meanwhile it requests the memory that is to be packed next.
   void multiply(const Step& step, std::array<LineWalk, 2> upcoming) const;
@@ -48,7 +50,7 @@ class StepMultiplier {
   const Finish finish_;
   const Index k_;
   const Index group_cols_;
-  const bool keeps_sums_;  // of a whole unit, and not just of one strip
+  const bool keeps_sums_;
 };
 
 }  // namespace xdna_gemm::cpu

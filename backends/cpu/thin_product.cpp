@@ -40,7 +40,8 @@ void run_thin(const detail::Product& product, int team, const Toolkit& toolkit, 
   const Index padded_rows = round_up(shape.m, geometry.lanes);
   const Index panel_words = geometry.panel_words(std::min(shape.k, thin_step_depth));
   const Index sums_stride = round_up(ceil_div(shape.n, bands), chunk_words) + chunk_words;
-  workspace.reserve_threads(threads, padded_rows / geometry.lanes * panel_words, padded_rows * sums_stride);
+  workspace.reserve_threads(threads, padded_rows / geometry.lanes * panel_words,
+                            2 * padded_rows * sums_stride);
 
   std::atomic<int> bands_taken = 0;
   run_team(threads == 1 ? 1 : team, [&](Teammate self) {
@@ -56,8 +57,9 @@ void run_thin(const detail::Product& product, int team, const Toolkit& toolkit, 
       for (Index k = 0; k < shape.k; k += thin_step_depth) {
         const Index depth = std::min(thin_step_depth, shape.k - k);
         pack_step(product.a.block(0, k, shape.m, depth), toolkit, a, panel_words);
-        toolkit.kernels.multiply_thin(
-            {a, panel_words, shape.m, product.b.block(k, cols.begin, depth, cols.size()), sums, sums_stride});
+        toolkit.kernels.multiply_thin({a, panel_words, shape.m,
+                                       product.b.block(k, cols.begin, depth, cols.size()), sums, sums_stride,
+                                       sums + padded_rows * sums_stride});
       }
       toolkit.finish({sums, shape.m, cols.size(), sums_stride, 1}, 0, cols.begin, product.output);
     }

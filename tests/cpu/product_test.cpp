@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -200,6 +201,43 @@ TEST_CASE("subnormal inputs count as zero in bf16 and are kept in f32") {
     float c = -1;
     context.gemm(row_major(&tiny, 1, 1), row_major(&large, 1, 1), row_major(&c, 1, 1));
     CHECK(c == (context.design().format == Format::f32 ? 0x1p-27F : 0));
+  }
+}
+
+// One at a time, since any of them sends a whole block the long way.
+TEST_CASE("each awkward input is rounded by the contract on every route") {
+  constexpr std::uint32_t awkward[] = {
+      0x3F808000, 0x3F818000, 0x3F808001, 0x3FFF8000, 0x3FFFFFFF,  // ties, and the end of a binade
+      0x00000001, 0x007FFFFF, 0x00800000, 0x00808001,              // either side of the subnormals
+      0x777FFEFF, 0x777FFFFF, 0x77808001, 0x7F7F7FFF, 0x7F7F8000,  // either side of 2^112, and of overflow
+      0x7F800000, 0x7F800001, 0x7FC0FFFF};
+  Random random(8);
+  for (const std::string& target : cpu_targets()) {
+    const Context context({.threads = 1, .cpu_target = target});
+    // Small, blocked, and thin in two steps of K with an edge.
+    for (const Shape shape : {Shape{3, 5, 4}, Shape{17, 70, 20}, Shape{1, 1043, 37}, Shape{3, 40, 37}}) {
+      Matrix<float> a(shape.m, shape.k);
+      Matrix<float> b = small_integers(random, shape.k, shape.n);
+      Matrix<float> c(shape.m, shape.n);
+      for (const std::uint32_t bits : awkward) {
+        const float value = std::bit_cast<float>(bits | (uniform(random, 0, 1) == 0 ? 0 : 0x80000000));
+        const Index col = uniform(random, 0, shape.n - 2);
+        const Index depth = shape.k - uniform(random, 1, std::min<Index>(shape.k - 1, 12));
+        Matrix<float> planted = b;
+        for (Index k = 0; k < shape.k; ++k) {
+          planted(k, col) = k == depth ? value : 0;
+          a(0, k) = 1;
+        }
+        float neighbour = 0;
+        for (Index k = 0; k < shape.k; ++k) neighbour += b(k, col + 1);
+        for (const Layout layout : {Layout::rows, Layout::cols}) {
+          INFO(describe(context, shape), " with ", bits);
+          context.gemm(a, Strided<float>(planted, layout).view(), c);
+          CHECK((std::isnan(value) ? std::isnan(c(0, col)) : c(0, col) == reference_bf16(value)));
+          CHECK(c(0, col + 1) == neighbour);
+        }
+      }
+    }
   }
 }
 
