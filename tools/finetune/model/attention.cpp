@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "model/blocks.hpp"
+#include "model/lookahead.hpp"
 #include "model/loops.hpp"
 #include "model/rows.hpp"
 
@@ -108,8 +109,8 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
       const Out sums = zeros(in_hand_.size(), sums_);
       for_each_chunk(values_, [&](const Chunk& chunk) {
         blocks::exponentiate(scores_of(chunk), chunk.of(peaks), chunk.of(totals));
-        blocks::multiply_add(chunk.unpadded(scores_of(chunk)).transposed(), rows_of(values_, chunk.keys),
-                             rows_of(sums, chunk.queries), ahead_);
+        multiply_add(chunk.unpadded(scores_of(chunk)).transposed(), rows_of(values_, chunk.keys),
+                     rows_of(sums, chunk.queries));
       });
       for_each_query([&](Index i, Index row, Index head) {
         rows::multiply(row_of(sums, i), 1 / totals[i], of_head(output, row, head));
@@ -145,14 +146,11 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
         const Out weights = scores_.resize(keys.size(), columns.size());
         const Out d_scores = d_scores_.resize(keys.size(), columns.size());
         score(chunk, queries_across, weights);
-        blocks::multiply(rows_of(values_, keys), columns_of(d_block_across, columns), d_scores, ahead_);
+        multiply(rows_of(values_, keys), columns_of(d_block_across, columns), d_scores);
         blocks::softmax_backward(weights, chunk.of(shifts), chunk.of(expected), d_scores);
-        blocks::multiply_add(chunk.unpadded(weights), rows_of(d_block, active), rows_of(d_values, keys),
-                             ahead_);
-        blocks::multiply_add(chunk.unpadded(d_scores), rows_of(queries, active), rows_of(d_keys, keys),
-                             ahead_);
-        blocks::multiply_add(chunk.unpadded(d_scores).transposed(), rows_of(keys_, keys),
-                             rows_of(sums, active), ahead_);
+        multiply_add(chunk.unpadded(weights), rows_of(d_block, active), rows_of(d_values, keys));
+        multiply_add(chunk.unpadded(d_scores), rows_of(queries, active), rows_of(d_keys, keys));
+        multiply_add(chunk.unpadded(d_scores).transposed(), rows_of(keys_, keys), rows_of(sums, active));
       });
       for_each_query([&](Index i, Index row, Index head) {
         rows::multiply(row_of(sums, i), shape_.scale, of_head(d_queries, row, head));
@@ -217,6 +215,16 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
     for (const In& input : inputs) add(input, in_hand_.begin + task_.parts * block_queries);
   }
 
+  void multiply(const In& a, const In& b, const Out& c) {
+    ahead_.advance(c.rows * c.cols * a.cols);
+    blocks::multiply(a, b, c);
+  }
+
+  void multiply_add(const In& a, const In& b, const Out& c) {
+    ahead_.advance(c.rows * c.cols * a.cols);
+    blocks::multiply_add(a, b, c);
+  }
+
   // The queries that see a key, counted from the block's first.
   Stretch seeing(Index key) const {
     const Index length = task_.sequence.size();
@@ -225,7 +233,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   }
 
   void score(const Chunk& chunk, In queries_across, Out scores) {
-    blocks::multiply(rows_of(keys_, chunk.keys), columns_of(queries_across, chunk.columns), scores, ahead_);
+    multiply(rows_of(keys_, chunk.keys), columns_of(queries_across, chunk.columns), scores);
     const auto [begin, end] = seeing(chunk.keys.begin);
     blocks::keep_band(scores, {begin - chunk.columns.begin, end - chunk.columns.begin}, shape_.group());
   }

@@ -14,107 +14,136 @@ namespace finetune::blocks::HWY_NAMESPACE {
 using namespace finetune::HWY_NAMESPACE;
 
 // A tile's sums stay in registers, and leave a few for the operands.
-constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || lanes == 16;
-constexpr Index tile_sums = has_32_registers ? 24 : 12;
-constexpr Index tile_vectors = has_32_registers ? 4 : 2;
-constexpr Index max_tile_rows = 8;
+constexpr Index tile_sums = HWY_ARCH_ARM_A64 || lanes == 16 ? 24 : 12;
 
 template <Index value>
 using Constant = std::integral_constant<Index, value>;
 
-// Calls body(first, size) to cover [first, end) with pieces of `most` and then smaller ones, down to powers
-// of two. The size is a constant.
+// Calls body(first, size) to cover [first, end) with pieces of `most`, and then with smaller ones. The size
+// is a constant.
 template <Index most, class Body>
 HWY_INLINE void for_pieces(Index first, Index end, const Body& body) {
   for (; first + most <= end; first += most) body(first, Constant<most>());
-  if constexpr (most > 1) for_pieces<(most > 4 ? 4 : most - 1)>(first, end, body);
+  if constexpr (most > 1) for_pieces<std::min<Index>(most - 1, 4)>(first, end, body);
 }
 
-// The tile of c whose corner is at `row` and `col`. `place` says how much of a vector to touch.
+// Once for each cache line of a tile's row.
+HWY_INLINE void fetch(const float* row, Index vector, Index ahead) {
+  if (vector * lanes % line_floats == 0) prefetch(row + vector * lanes, ahead);
+}
+
+// The tile of c that has its corner at `row` and `col`. `place` says how much of each vector there is.
 template <Index rows, Index vectors, bool adds, class Place>
-HWY_NOINLINE void multiply_tile(const In& a, const In& b, const Out& c, Index row, Index col, Place place) {
-  place.at = 0;
+HWY_NOINLINE void multiply_tile(const In& a, const In& b, const Out& c, Ahead ahead, Index row, Index col,
+                                Place place) {
+  const In factors{&a(row, 0), rows, a.cols, a.row_stride, a.col_stride};
+  const In terms{b.data + col, a.cols, vectors * lanes, b.row_stride};
+  const Out tile{&c(row, 0) + col, rows, terms.cols, c.row_stride};
   Floats sums[rows][vectors];
-  const float* old = c.data + row * c.row_stride + col;
   XDNA_GEMM_UNROLL
   for (Index i = 0; i < rows; ++i) {
     XDNA_GEMM_UNROLL
-    for (Index j = 0; j < vectors; ++j) sums[i][j] = adds ? place[old + j * lanes] : splat(0);
-    old += c.row_stride;
+    for (Index j = 0; j < vectors; ++j) sums[i][j] = adds ? place[&tile(i, j * lanes)] : splat(0);
   }
-  const float* const a_rows = a.data + row * a.row_stride;
-  for (Index k = 0; k < a.cols; ++k) {
-    Floats terms[vectors];
+  for (Index k = 0; k < terms.rows; ++k) {
+    Floats line[vectors];
     XDNA_GEMM_UNROLL
-    for (Index j = 0; j < vectors; ++j) terms[j] = place[b.data + k * b.row_stride + col + j * lanes];
+    for (Index j = 0; j < vectors; ++j) {
+      line[j] = place[&terms(k, j * lanes)];
+      fetch(&terms(k, 0), j, ahead.b);
+    }
     XDNA_GEMM_UNROLL
     for (Index i = 0; i < rows; ++i) {
-      const Floats factor = splat(a_rows[i * a.row_stride + k * a.col_stride]);
+      const Floats factor = splat(factors(i, k));
       XDNA_GEMM_UNROLL
-      for (Index j = 0; j < vectors; ++j) sums[i][j] = hn::MulAdd(factor, terms[j], sums[i][j]);
+      for (Index j = 0; j < vectors; ++j) sums[i][j] = hn::MulAdd(factor, line[j], sums[i][j]);
     }
   }
-  const Index c_stride = c.row_stride;
-  float* line = c.data + row * c_stride + col;
   XDNA_GEMM_UNROLL
   for (Index i = 0; i < rows; ++i) {
     XDNA_GEMM_UNROLL
-    for (Index j = 0; j < vectors; ++j) place.store(line + j * lanes, sums[i][j]);
-    line += c_stride;
+    for (Index j = 0; j < vectors; ++j) {
+      place.store(&tile(i, j * lanes), sums[i][j]);
+      fetch(&tile(i, 0), j, ahead.c);  // before the store, it could evict the line that is in hand
+    }
   }
 }
 
-template <Index vectors, bool adds, class Place>
-HWY_INLINE void multiply_strip(const In& a, const In& b, const Out& c, Place place, Lookahead& ahead) {
-  for_pieces<std::min(tile_sums / vectors, max_tile_rows)>(0, c.rows, [&](Index row, auto rows) HWY_ATTR {
-    ahead.advance(rows * vectors * lanes * a.cols);
-    multiply_tile<rows, vectors, adds>(a, b, c, row, place.at, place);
-  });
-}
-
-template <bool adds>
-void product(const In& a, const In& b, const Out& c, Lookahead& ahead) {
+// A strip of b stays in the cache for all the tiles below it.
+template <Index most_vectors, bool adds>
+void multiply_strips(const In& a, const In& b, const Out& c, Ahead ahead) {
+  const auto strip = [&](Index first, auto vectors, auto place) HWY_ATTR {
+    for_pieces<std::min<Index>(tile_sums / vectors, 8)>(0, c.rows, [&](Index row, auto rows) HWY_ATTR {
+      multiply_tile<rows, vectors, adds>(a, b, c, ahead, row, first * lanes, place);
+    });
+  };
   const Index whole = c.cols / lanes;
-  const auto strip = [&](Index first, auto vectors)
-                         HWY_ATTR { multiply_strip<vectors, adds>(a, b, c, Whole{first * lanes}, ahead); };
-  // With one vector fewer, a tile has 8 rows: the usual rank.
-  if (has_32_registers && c.rows % 6 != 0 && c.rows <= 16 && c.rows % 8 == 0) {
-    for_pieces<tile_vectors - 1>(0, whole, strip);
-  } else {
-    for_pieces<tile_vectors>(0, whole, strip);
-  }
-  if (c.cols % lanes != 0) multiply_strip<1, adds>(a, b, c, Tail{whole * lanes, c.cols % lanes}, ahead);
+  for_pieces<most_vectors>(0, whole,
+                           [&](Index first, auto vectors) HWY_ATTR { strip(first, vectors, Whole{0}); });
+  if (c.cols % lanes != 0) strip(whole, Constant<1>(), Tail{0, c.cols % lanes});
 }
 
-void multiply(const In& a, const In& b, const Out& c, Lookahead& ahead) { product<false>(a, b, c, ahead); }
-void multiply_add(const In& a, const In& b, const Out& c, Lookahead& ahead) { product<true>(a, b, c, ahead); }
+// Tiles have 6 rows, unless a few long rows fit those of three vectors better, as an adapter's rank does.
+template <bool adds>
+void product(const In& a, const In& b, const Out& c, Ahead ahead) {
+  if (c.rows % 6 != 0 && c.rows % (tile_sums / 3) == 0 && c.cols > 8 * c.rows)
+    return multiply_strips<3, adds>(a, b, c, ahead);
+  multiply_strips<tile_sums / 6, adds>(a, b, c, ahead);
+}
+
+void multiply(const In& a, const In& b, const Out& c, Ahead ahead) { product<false>(a, b, c, ahead); }
+void multiply_add(const In& a, const In& b, const Out& c, Ahead ahead) { product<true>(a, b, c, ahead); }
+
+// Leaves the total of each vector's lanes in the first few vectors, in order. Every total is the same tree of
+// neighbours, wherever its vector stood.
+template <Index count, Index width = lanes>
+HWY_INLINE void add_up_lanes(Floats* vectors) {
+  if constexpr (width > 1) {
+    XDNA_GEMM_UNROLL
+    for (Index i = 0; i < count; i += 2) {
+      const Floats second = vectors[std::min(i + 1, count - 1)];
+      vectors[i / 2] =
+          hn::Add(hn::ConcatEven(tag, second, vectors[i]), hn::ConcatOdd(tag, second, vectors[i]));
+    }
+    add_up_lanes<(count + 1) / 2, width / 2>(vectors);
+  }
+}
 
 template <Index rows, Index cols>
-HWY_NOINLINE void multiply_transposed_tile(const In& a, const In& b, const Out& c, Index row, Index col) {
-  Floats sums[rows][cols];
+HWY_NOINLINE void add_dots_tile(const In& a, const In& b, const Out& c, Index ahead, Index row, Index col) {
+  Floats sums[rows * cols];
   XDNA_GEMM_UNROLL
-  for (Index i = 0; i < rows * cols; ++i) sums[i / cols][i % cols] = splat(0);
+  for (Floats& sum : sums) sum = splat(0);
   for_each(0, a.cols, [&](auto k) HWY_ATTR {
     Floats factors[rows];
     XDNA_GEMM_UNROLL
-    for (Index i = 0; i < rows; ++i) factors[i] = k[a.data + (row + i) * a.row_stride];
+    for (Index i = 0; i < rows; ++i) {
+      factors[i] = k[&a(row + i, 0)];
+      prefetch(&a(row + i, 0) + k.at, ahead);
+    }
     XDNA_GEMM_UNROLL
     for (Index j = 0; j < cols; ++j) {
-      const Floats terms = k[b.data + (col + j) * b.row_stride];
+      const Floats terms = k[&b(col + j, 0)];
       XDNA_GEMM_UNROLL
-      for (Index i = 0; i < rows; ++i) sums[i][j] = hn::MulAdd(factors[i], terms, sums[i][j]);
+      for (Index i = 0; i < rows; ++i) sums[i * cols + j] = hn::MulAdd(factors[i], terms, sums[i * cols + j]);
     }
   });
+  add_up_lanes<rows * cols>(sums);
+  HWY_ALIGN float totals[rows * cols + lanes];
   XDNA_GEMM_UNROLL
-  for (Index i = 0; i < rows * cols; ++i)
-    c(row + i / cols, col + i % cols) = hn::ReduceSum(tag, sums[i / cols][i % cols]);
+  for (Index i = 0; i * lanes < rows * cols; ++i) hn::Store(sums[i], tag, totals + i * lanes);
+  XDNA_GEMM_UNROLL
+  for (Index i = 0; i < rows; ++i) {
+    float* const line = &c(row + i, 0) + col;
+    XDNA_GEMM_UNROLL
+    for (Index j = 0; j < cols; ++j) line[j] += totals[i * cols + j];
+  }
 }
 
-void multiply_transposed(const In& a, const In& b, const Out& c, Lookahead& ahead) {
+void add_dots(const In& a, const In& b, const Out& c, Index ahead) {
   for_pieces<tile_sums / 3>(0, c.cols, [&](Index col, auto cols) HWY_ATTR {
     for_pieces<3>(0, c.rows, [&](Index row, auto rows) HWY_ATTR {
-      ahead.advance(rows * cols * a.cols);
-      multiply_transposed_tile<rows, cols>(a, b, c, row, col);
+      add_dots_tile<rows, cols>(a, b, c, ahead, row, col);
     });
   });
 }
@@ -211,7 +240,7 @@ HWY_EXPORT(vector_floats);
 HWY_EXPORT(multiply);
 HWY_EXPORT(multiply_add);
 HWY_EXPORT(keep_band);
-HWY_EXPORT(multiply_transposed);
+HWY_EXPORT(add_dots);
 HWY_EXPORT(copy);
 HWY_EXPORT(transpose);
 HWY_EXPORT(raise_peaks);
@@ -219,14 +248,14 @@ HWY_EXPORT(exponentiate);
 HWY_EXPORT(softmax_backward);
 
 Index vector_floats() { return HWY_DYNAMIC_DISPATCH(vector_floats)(); }
-void multiply(const In& a, const In& b, const Out& c, Lookahead& ahead) {
+void multiply(const In& a, const In& b, const Out& c, Ahead ahead) {
   HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, ahead);
 }
-void multiply_add(const In& a, const In& b, const Out& c, Lookahead& ahead) {
+void multiply_add(const In& a, const In& b, const Out& c, Ahead ahead) {
   HWY_DYNAMIC_DISPATCH(multiply_add)(a, b, c, ahead);
 }
-void multiply_transposed(const In& a, const In& b, const Out& c, Lookahead& ahead) {
-  HWY_DYNAMIC_DISPATCH(multiply_transposed)(a, b, c, ahead);
+void add_dots(const In& a, const In& b, const Out& c, Index ahead) {
+  HWY_DYNAMIC_DISPATCH(add_dots)(a, b, c, ahead);
 }
 void copy(In from, Out to, float factor) { HWY_DYNAMIC_DISPATCH(copy)(from, to, factor); }
 void transpose(In from, Out to) { HWY_DYNAMIC_DISPATCH(transpose)(from, to); }

@@ -3,9 +3,10 @@
 // otherwise.
 #pragma once
 
+#include <cstdint>
 #include <span>
 
-#include "model/lookahead.hpp"
+#include "common.hpp"
 
 namespace finetune::blocks {
 
@@ -15,13 +16,29 @@ using Out = MatrixView<float>;
 // Of a vector. A block is fastest if its columns are a multiple of this.
 Index vector_floats();
 
+inline constexpr Index line_floats = 16;  // in a cache line
+
+// The place need not exist, and so is not formed as a pointer.
+inline void prefetch(const float* base, Index offset) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(float)), 0,
+      2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// With each line of b and c, a product fetches the one that lies so many floats further on, so that memory
+// and the multipliers work at once. A CPU's own prefetchers do not foresee short pieces of long rows.
+struct Ahead {
+  Index b = 0;
+  Index c = 0;
+};
+
 // c = a b, and c += a b. `a` may have any strides. Each sum takes its terms in order, so its bits do not
 // depend on how a product is cut into blocks.
-void multiply(const In& a, const In& b, const Out& c, Lookahead& ahead);
-void multiply_add(const In& a, const In& b, const Out& c, Lookahead& ahead);
+void multiply(const In& a, const In& b, const Out& c, Ahead ahead = {});
+void multiply_add(const In& a, const In& b, const Out& c, Ahead ahead = {});
 
-// c = a b^T.
-void multiply_transposed(const In& a, const In& b, const Out& c, Lookahead& ahead);
+// c += a b^T. It fetches ahead of `a`.
+void add_dots(const In& a, const In& b, const Out& c, Index ahead);
 
 // to = factor from, and to = from^T.
 void copy(In from, Out to, float factor = 1);

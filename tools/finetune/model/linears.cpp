@@ -20,8 +20,8 @@ std::vector<Module> adapted_modules(const Parameters& parameters, const Linear& 
 Linears::Linears(const Parameters& weights, const Parameters* adapter, const Backends& backends,
                  Profile& profile)
     : is_frozen_(adapter != nullptr),
-      adapter_scale_(adapter != nullptr ? adapter->layout().lora.value_or(Lora{}).scale() : 0),
-      f32_(cpu_context(backends.main, xdna_gemm::Format::f32, backends.main.threads())),
+      threads_(backends.main.threads()),
+      adapter_products_(adapter != nullptr ? adapter->layout().lora.value_or(Lora{}).scale() : 0, threads_),
       profile_(profile) {
   for (const Linear& layer : weights.linears)
     states_.push_back(
@@ -68,9 +68,7 @@ void Linears::forward(MatrixView<const float> x, const Linear& layer, MatrixView
   // The adapters go first, so that the epilogue's activation sees the sum.
   if (!state.adapters.empty()) {
     profile_.time(Phase::adapters, [&] {
-      if (std::exchange(epilogue.beta, 1.0F) == 0)
-        parallel_for(y.rows, f32_.threads(), [&](Index row) { std::ranges::fill(row_of(y, row), 0.0F); });
-      adapters_forward(x, state, y);
+      adapter_products_.forward(state.adapters, x, state.low, y, std::exchange(epilogue.beta, 1.0F) != 0);
     });
   }
   profile_.time(Phase::gemm_forward, [&] {
@@ -79,16 +77,6 @@ void Linears::forward(MatrixView<const float> x, const Linear& layer, MatrixView
       product.context.gemm(x, product.weight.transposed(), columns_of(y, product.rows), epilogue);
     }
   });
-}
-
-void Linears::adapters_forward(MatrixView<const float> x, State& state, MatrixView<float> y) {
-  const Index rank = state.adapters.front().lora_a.rows;
-  const MatrixView<float> lows = state.low.resize(x.rows, std::ssize(state.adapters) * rank);
-  for (Index i = 0; const Module& adapter : state.adapters) {
-    const MatrixView<float> low = lows.block(0, rank * i++, x.rows, rank);
-    f32_.gemm(x, adapter.lora_a.transposed(), low, {.alpha = adapter_scale_});
-    f32_.gemm(low, adapter.lora_b.transposed(), columns_of(y, adapter.rows), {.beta = 1});
-  }
 }
 
 void Linears::begin_backward(Parameters& gradients, bool accumulate, InFlight& in_flight) {
@@ -107,8 +95,11 @@ void Linears::backward(MatrixView<const float> x, const Linear& layer, MatrixVie
       product.context.gemm(columns_of(dy, product.rows), product.weight, dx,
                            {.beta = std::exchange(beta, 1.0F)});
   });
-  if (!state.adapters.empty())
-    profile_.time(Phase::adapters, [&] { adapters_backward(x, layer, dy, dx, gradient_beta); });
+  if (state.adapters.empty()) return;
+  profile_.time(Phase::adapters, [&] {
+    adapter_products_.backward(state.adapters, x, state.low.view(), dy, dx,
+                               adapted_modules(*gradients_, layer), gradient_beta != 0);
+  });
 }
 
 void Linears::add_weight_gradients(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
@@ -116,7 +107,7 @@ void Linears::add_weight_gradients(MatrixView<const float> x, const Linear& laye
   const Linear& gradient = gradients_->linears[layer.id];
   if (!gradient.bias.empty()) {
     profile_.time(Phase::elementwise, [&] {
-      for_column_bands(dy.rows, dy.cols, f32_.threads(),
+      for_column_bands(dy.rows, dy.cols, threads_,
                        [&](Index row, auto band) { rows::add(band(row_of(dy, row)), band(gradient.bias)); });
     });
   }
@@ -127,22 +118,6 @@ void Linears::add_weight_gradients(MatrixView<const float> x, const Linear& laye
                                                    {.beta = beta}));
     }
   });
-}
-
-void Linears::adapters_backward(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
-                                MatrixView<float> dx, float gradient_beta) {
-  const State& state = states_[layer.id];
-  const Index rank = state.adapters.front().lora_a.rows;
-  const MatrixView<float> d_low = d_low_.resize(x.rows, rank);
-  for (Index i = 0; const Module& gradient : adapted_modules(*gradients_, layer)) {
-    const Module& adapter = state.adapters[i];
-    const MatrixView<float> low = state.low.view().block(0, rank * i++, x.rows, rank);
-    const MatrixView<const float> own_dy = columns_of(dy, adapter.rows);
-    f32_.gemm(own_dy, adapter.lora_b, d_low, {.alpha = adapter_scale_});
-    f32_.gemm(own_dy.transposed(), low, gradient.lora_b, {.beta = gradient_beta});
-    f32_.gemm(d_low.transposed(), x, gradient.lora_a, {.beta = gradient_beta});
-    f32_.gemm(d_low, adapter.lora_a, dx, {.beta = 1});
-  }
 }
 
 }  // namespace finetune

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/activation.hpp"
+#include "model/adapter_products.hpp"
 #include "model/backends.hpp"
 #include "model/parameters.hpp"
 #include "model/profile.hpp"
@@ -59,17 +60,13 @@ class Linears {
   static std::vector<Product> products_of(const Linear& layer, const Backends& backends);
   void add_weight_gradients(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
                             float beta);
-  void adapters_forward(MatrixView<const float> x, State& state, MatrixView<float> y);
-  void adapters_backward(MatrixView<const float> x, const Linear& layer, MatrixView<const float> dy,
-                         MatrixView<float> dx, float gradient_beta);
 
   bool is_frozen_;
-  float adapter_scale_;
-  xdna_gemm::Context f32_;
+  int threads_;
+  AdapterProducts adapter_products_;
   Profile& profile_;
   std::vector<State> states_;  // by id
   Parameters* gradients_ = nullptr;
-  Activation d_low_;
   InFlight* in_flight_ = nullptr;
 };
 

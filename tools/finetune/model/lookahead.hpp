@@ -1,11 +1,11 @@
-// Memory that a thread will soon need. Products fetch it a few lines at a time between their tiles, so that
-// memory and the multipliers work at once. A CPU's own prefetchers cannot foresee short pieces of long rows.
+// Memory that a thread will soon need, fetched a few lines at a time between its products. It is for what
+// lies at no fixed distance from their operands: see blocks::Ahead.
 #pragma once
 
 #include <algorithm>
 #include <vector>
 
-#include "common.hpp"
+#include "model/blocks.hpp"
 
 namespace finetune {
 
@@ -24,7 +24,7 @@ class Lookahead {
   void add(MatrixView<const float> piece) {
     if (piece.empty()) return;
     pieces_.push_back(piece);
-    lines_ += piece.rows * xdna_gemm::ceil_div(piece.cols, line_floats);
+    lines_ += piece.rows * xdna_gemm::ceil_div(piece.cols, blocks::line_floats);
   }
 
   void advance(Index multiply_adds) {
@@ -34,8 +34,8 @@ class Lookahead {
       const float* const row = piece.data + row_ * piece.row_stride;
       Index col = col_;
       Index credit = credit_;
-      for (; col < piece.cols && credit > 0; col += line_floats, credit -= work_)
-        __builtin_prefetch(row + col, 0, 2);
+      for (; col < piece.cols && credit > 0; col += blocks::line_floats, credit -= work_)
+        blocks::prefetch(row, col);
       credit_ = credit;
       col_ = col < piece.cols ? col : 0;
       if (col_ == 0 && ++row_ == piece.rows) {
@@ -46,8 +46,6 @@ class Lookahead {
   }
 
  private:
-  static constexpr Index line_floats = 16;
-
   std::vector<MatrixView<const float>> pieces_;
   std::size_t piece_ = 0;  // the next line is in this piece, at this row and column
   Index row_ = 0;
