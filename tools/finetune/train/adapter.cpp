@@ -62,7 +62,7 @@ StoredTensors open_adapter(const fs::path& folder) {
          "{} has no {}: give a folder that `train --lora-rank` or PEFT's save_pretrained wrote",
          folder.string(), adapter_weights_name);
   }
-  return StoredTensors({folder / adapter_weights_name});
+  return StoredTensors(folder / adapter_weights_name);
 }
 
 }  // namespace
@@ -122,7 +122,8 @@ Parameters load_adapter(const fs::path& folder, const Config& config) {
   const Layout layout(config, read_lora(folder, config));
   check_memory(Parameters::count(layout).bytes(), "the adapter in " + folder.string(), "use a smaller one");
   Parameters adapter(layout);
-  open_adapter(folder).read_all(adapter, folder / adapter_config_name);
+  StoredTensors stored = open_adapter(folder);
+  read_all(stored, adapter, folder / adapter_config_name);
   return adapter;
 }
 

@@ -12,7 +12,7 @@ namespace finetune {
 inline constexpr const char* config_name = "config.json";
 inline constexpr const char* generation_config_name = "generation_config.json";
 inline constexpr const char* adapter_config_name = "adapter_config.json";
-inline constexpr std::uint64_t max_config_bytes = 4 << 20;  // also for the index of shards
+inline constexpr std::uint64_t max_config_bytes = 4 << 20;
 
 // Refuses a model that this program would compute wrongly, or whose weights would not fit in memory.
 Config read_config(const std::filesystem::path& folder);

@@ -1,10 +1,8 @@
 #include "train/model_folder.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "fingerprint.hpp"
-#include "support/parse_json.hpp"
 #include "train/memory.hpp"
 #include "train/tensors.hpp"
 
@@ -12,7 +10,6 @@ namespace finetune {
 namespace {
 
 namespace fs = std::filesystem;
-using json = xdna_gemm::InputJson;
 using xdna_gemm::SafetensorsReader;
 
 constexpr const char* signature_key = "xdna_finetune_model";
@@ -51,15 +48,14 @@ bool rounds(const xdna_gemm::Context& context) { return context.design().format 
 using PackLayer = std::function<xdna_gemm::PackedMatrix(const Linear& layer, InputView weight)>;
 
 Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& pack) {
-  const std::vector<fs::path> paths = weight_files(folder);
-  StoredTensors stored(paths);
-  check_files_suffice(paths, layout.config, folder);
+  StoredTensors stored(folder);
+  check_files_suffice(weight_files(folder), layout.config, folder);
   check_memory(Parameters::count(layout).bytes(), "the model in " + folder.string(), "use a smaller one");
 
-  // A file may hold the tied embedding under either of its names, or both.
-  auto head = stored.unread.extract(layout.config.ties_head ? "lm_head.weight" : "");
-  if (head && stored.unread.try_emplace(Parameters::embedding_name(layout.config), head.mapped()).second)
-    head = {};
+  const Config& config = layout.config;
+  const auto head = config.ties_head
+                        ? stored.tie(config.tensor_name(head_name), Parameters::embedding_name(config))
+                        : std::nullopt;
 
   Fingerprint packed;
   Parameters weights(layout, [&](const Linear& layer, std::span<const NamedTensor> parts) {
@@ -71,32 +67,12 @@ Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& p
     return pack(layer, values);
   });
   if (layout.packing.blocks) weights.packed_fingerprint = packed.text();
-  stored.read_all(weights, folder / config_name);
-  if (head) check_tied(head.mapped(), weights);
+  read_all(stored, weights, folder / config_name);
+  if (head) check_tied(*head, weights);
   return weights;
 }
 
 }  // namespace
-
-std::vector<fs::path> weight_files(const fs::path& folder) {
-  if (fs::exists(folder / weights_name)) return {folder / weights_name};
-  const fs::path index = folder / "model.safetensors.index.json";
-  if (!fs::exists(index)) {
-    fail(ErrorCode::io, "{} has no {} or {}: Transformers' save_pretrained converts other formats",
-         folder.string(), weights_name, index.filename().string());
-  }
-  const json weight_map = xdna_gemm::read_json_object(index, max_config_bytes).value("weight_map", json());
-  std::set<fs::path> shards;
-  for (const json& shard : weight_map) {
-    if (!shard.is_string() || fs::path(shard.get<std::string>()).has_parent_path()) {
-      fail(ErrorCode::bad_file, "{} lists {:.80}, which is not the name of a file beside it", index.string(),
-           shard.dump());
-    }
-    shards.insert(folder / shard.get<std::string>());
-  }
-  if (shards.empty()) fail(ErrorCode::bad_file, "{} lists no shard in its weight_map", index.string());
-  return {shards.begin(), shards.end()};
-}
 
 Parameters load_weights(const fs::path& folder) { return load(folder, read_config(folder), {}); }
 
@@ -106,8 +82,8 @@ Layout frozen_layout(const fs::path& folder, const Backends& backends) {
   const bool products_round =
       std::ranges::all_of(Parameters::block_linear_names(config),
                           [&](const std::string& layer) { return rounds(backends.of(layer)); });
-  const StoredTensors stored(weight_files(folder));
-  const bool is_bf16 = std::ranges::all_of(stored.unread, [](const auto& entry) {
+  const StoredTensors stored(folder);
+  const bool is_bf16 = std::ranges::all_of(stored.unread(), [](const auto& entry) {
     return entry.second.tensor->shape.size() != 2 || entry.second.tensor->dtype == "BF16";
   });
   return {config, Packing{.blocks = is_bf16 || products_round, .tables = is_bf16}};

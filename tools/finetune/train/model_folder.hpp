@@ -7,15 +7,13 @@
 
 #include "model/backends.hpp"
 #include "model/parameters.hpp"
+#include "support/stored_tensors.hpp"
 #include "train/model_config.hpp"
-#include "xdna_gemm/safetensors.hpp"
 
 namespace finetune {
 
-inline constexpr const char* weights_name = "model.safetensors";
-
-// model.safetensors, or else the shards that its index lists.
-std::vector<std::filesystem::path> weight_files(const std::filesystem::path& folder);
+using xdna_gemm::weight_files;
+using xdna_gemm::weights_name;
 
 // All in f32.
 Parameters load_weights(const std::filesystem::path& folder);

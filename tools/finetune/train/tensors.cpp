@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <ranges>
 
 namespace finetune {
 namespace {
@@ -43,50 +42,15 @@ void copy_in_blocks(MatrixView<const float> from, MatrixView<T> to, Convert conv
   }
 }
 
-// Without what wraps the model: GPT2LMHeadModel, torch.compile and DistributedDataParallel each add a part.
-std::string plain_name(std::string_view name) {
-  std::string plain;
-  for (const auto letters : std::views::split(name, '.')) {
-    const std::string_view part(letters.begin(), letters.end());
-    if (part != "transformer" && part != "_orig_mod" && part != "module")
-      plain.append(plain.empty() ? "" : ".").append(part);
-  }
-  return plain;
-}
-
 }  // namespace
 
-StoredTensors::StoredTensors(const std::vector<std::filesystem::path>& paths)
-    : files_(paths.begin(), paths.end()) {
-  for (const xdna_gemm::SafetensorsReader& file : files_) {
-    for (const xdna_gemm::TensorInfo& tensor : file.tensors()) {
-      const std::string name = plain_name(tensor.name);
-      // Old checkpoints hold these, which are computed and not learned.
-      if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-          name.ends_with(".rotary_emb.inv_freq"))
-        continue;
-      if (!unread.try_emplace(name, Entry{&file, &tensor}).second) {
-        fail(ErrorCode::bad_file, "{} holds a second copy of tensor {:.80}", file.path().string(), name);
-      }
-    }
-  }
-}
-
-bool StoredTensors::has(std::string_view name) const { return unread.contains(plain_name(name)); }
-
-StoredTensors::Entry StoredTensors::take(const std::string& name, const std::filesystem::path& config_file) {
-  if (const auto stored = unread.extract(plain_name(name))) return stored.mapped();
-  fail(ErrorCode::bad_file, "the weights in {} lack tensor {}, which {} implies",
-       config_file.parent_path().string(), name, config_file.filename().string());
-}
-
-void StoredTensors::read_all(Parameters& parameters, const std::filesystem::path& config_file) {
+void read_all(StoredTensors& stored, Parameters& parameters, const std::filesystem::path& config_file) {
   for (const NamedTensor& tensor : parameters.tensors()) {
-    const Entry stored = take(tensor.name, config_file);
-    read_tensor(*stored.file, stored.tensor->name, tensor);
+    const StoredTensors::Entry entry = stored.take(tensor.name, config_file);
+    read_tensor(*entry.file, entry.tensor->name, tensor);
   }
-  if (unread.empty()) return;
-  const Entry& extra = unread.begin()->second;
+  if (stored.unread().empty()) return;
+  const StoredTensors::Entry& extra = stored.unread().begin()->second;
   fail(ErrorCode::bad_file, "{} has tensor {:.120}, for which {} leaves no place in a {}-layer {}",
        extra.file->path().string(), extra.tensor->name, config_file.filename().string(),
        parameters.config().layers(), parameters.config().type);
