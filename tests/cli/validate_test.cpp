@@ -46,7 +46,7 @@ cli::Multiply product_in(Format format) {
 
 // Validates `subject` as if it were a bf16 backend.
 cli::SizeResult judge(const std::string& shape, const cli::Multiply& subject) {
-  return cli::validate({.shapes = {shape}}, {subject, Design{}, product_in(Format::f32)}).front();
+  return cli::validate({.targets = {shape}}, {subject, Design{}, product_in(Format::f32)}).front();
 }
 
 cli::SizeResult judge_with_fault(const std::string& shape, const std::function<void(View)>& fault) {
@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(Program, "validate takes ragged and empty shapes in bf16 and f
   }
   check_refused("validate 12x34", "not a shape");
   check_refused("validate 1000000x1x1000000", "GiB of memory");
-  check_refused("validate 1x1x1 --tokens 3", "excludes");
+  check_refused("validate 1x1x1 --tokens 3", "drop --tokens");
   check_refused("validate --model gpt5", "gpt2-medium");
 }
 
@@ -136,7 +136,7 @@ TEST_CASE("one differing bit is a miss between two backends of one arithmetic") 
     c(1, 2) = std::nextafter(c(1, 2), 0.0F);
   };
   const auto results = cli::validate(
-      {.shapes = {"4x64x4"}}, {product_in(Format::bf16), Design{}, nudged, Arithmetic::npu1_bf16, true});
+      {.targets = {"4x64x4"}}, {product_in(Format::bf16), Design{}, nudged, Arithmetic::npu1_bf16, true});
   CHECK(results[0].misses() ==
         std::vector<std::string>{"1 elements differ from the baseline, which has the same arithmetic"});
 }
@@ -154,9 +154,11 @@ TEST_CASE_FIXTURE(Program, "validate uses every matrix of a checkpoint forward a
     for (const json& size : report["sizes"]) products += size["weight_products"].get<int>();
     CHECK(products == 2 * 9);
   }
-  const cli::Gpt2Weights weights(folder.path(), 5);
+  const cli::ModelWeights weights(folder.path());
   const auto element = [&](Layer layer, Pass pass, Index row, Index col) {
-    return weights.read({layer, pass}, 0).view()(row, col);
+    const Index out = layer == Layer::logits ? 128 : 8;
+    const Shape shape = pass == Pass::forward ? Shape{5, 8, out} : Shape{5, out, 8};
+    return weights.used_by(shape, {.pass = pass, .layer = layer}).at(0).read(pass).view()(row, col);
   };
   CHECK(element(Layer::attention_projection, Pass::forward, 1, 2) == doctest::Approx(std::sin(10)));
   CHECK(element(Layer::attention_projection, Pass::dx, 1, 2) == doctest::Approx(std::sin(17)));

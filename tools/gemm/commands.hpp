@@ -18,43 +18,24 @@ namespace xdna_gemm::cli {
 
 enum class ExitStatus { done = 0, check_failed = 1, bad_input = 2 };
 
-inline constexpr Index default_batch = 4;
-inline constexpr Index default_context = 64;
-
-inline Index step_tokens(Index batch, Index context) {
-  if (batch < 1 || context < 1 || batch > max_dimension / context) {
-    fail(ErrorCode::invalid_argument, "--batch {} --context {} is not a step: use 1 to {} tokens in all",
-         batch, context, max_dimension);
-  }
-  return batch * context;
-}
-
-// A named GPT-2, with any of its figures replaced.
+// A model and its training step. Only what was given is set; target.hpp has the defaults.
 struct ModelFlags {
-  std::string name = "gpt2";
-  std::optional<Index> layers;
+  std::optional<std::string> name;
+  std::optional<Index> layers;  // these three replace a named model's own
   std::optional<Index> channels;
   std::optional<Index> vocabulary;
-  Index tokens = Gpt2Shape{}.tokens;
+  std::optional<Index> tokens;  // in place of a batch and a context
+  std::optional<Index> batch;
+  std::optional<Index> context;
+  std::optional<Index> lora_rank;
 
-  Gpt2Shape shape() const {
-    const Gpt2Shape named = find_gpt2(name);
-    return {.layers = layers.value_or(named.layers),
-            .channels = channels.value_or(named.channels),
-            .vocabulary = vocabulary.value_or(named.vocabulary),
-            .tokens = tokens};
-  }
+  bool resizes() const { return layers || channels || vocabulary; }
 };
 
 struct PlanCommand {
-  std::string target;  // a shape, a model's name or config.json, or empty for `model`
+  std::vector<std::string> targets;  // one at most
   DesignFlags design;
   ModelFlags model;
-  Index batch = default_batch;
-  Index context = default_context;
-  std::optional<Index> lora_rank;
-  bool batch_given = false;      // or the context
-  bool describes_model = false;  // some option of the Model group was given
   std::optional<bool> transfers;
   std::optional<std::string> stream_path;
   std::optional<std::string> html_path;
@@ -86,7 +67,7 @@ struct BaselineFlags {
 };
 
 struct ValidateCommand {
-  std::vector<std::string> shapes;  // the model's, if there are none
+  std::vector<std::string> targets;
   ModelFlags model;
   std::optional<std::string> weights_path;
   std::vector<std::string> input_paths;  // A and B, or none
@@ -123,10 +104,8 @@ struct CheckCommand {
 };
 
 struct ManifestCommand {
-  std::vector<std::string> targets;  // shapes, or one model's name or config.json; none means gpt2
-  std::optional<Index> batch;
-  std::optional<Index> context;
-  std::optional<Index> lora_rank;
+  std::vector<std::string> targets;
+  ModelFlags model;
   DesignFlags design;
   KeptChoices given;
   bool tune = false;
@@ -137,10 +116,8 @@ struct ManifestCommand {
 };
 
 struct EstimateCommand {
-  std::string target = "gpt2";  // a model's name or config.json
-  Index batch = default_batch;
-  Index context = default_context;
-  std::optional<Index> lora_rank;
+  std::vector<std::string> targets;  // one at most
+  ModelFlags model;
   ContextFlags machine;  // only its design, threads and CPU target
   bool json = false;
 };

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "common/progress.hpp"
 #include "gemm/commands.hpp"
-#include "gemm/model_choice.hpp"
+#include "gemm/target.hpp"
 #include "support/plan_json.hpp"
 #include "xdna_gemm/forecast.hpp"
 
@@ -23,8 +22,8 @@ struct Candidate {
 };
 
 // The one that was asked for, and then the device's fast design for each of its formats.
-std::vector<Candidate> candidates_beside(const Design& asked) {
-  std::vector<Candidate> candidates{{asked, "the options given"}};
+std::vector<Candidate> candidates_beside(const Design& asked, const std::string& asked_by) {
+  std::vector<Candidate> candidates{{asked, asked_by}};
   for (const Format format : {Format::bf16, Format::bfp16}) {
     if (asked.device.support(required_capability(format)) == Support::absent) continue;
     const Design fast = fast_design(asked.device, format);
@@ -38,32 +37,24 @@ std::vector<Candidate> candidates_beside(const Design& asked) {
   return candidates;
 }
 
-// Takes the output head's products out of the workload, and returns them.
-std::vector<WorkloadGemm> take_head(std::vector<WorkloadGemm>& workload) {
-  const auto is_head = [](const WorkloadGemm& gemm) { return gemm.roles.front().layer == Layer::logits; };
-  const auto head = std::ranges::stable_partition(workload, std::not_fn(is_head));
-  std::vector<WorkloadGemm> taken(head.begin(), head.end());
-  workload.erase(head.begin(), head.end());
-  return taken;
-}
-
 double seconds_on_cpu(std::span<const WorkloadGemm> workload, const ContextOptions& options) {
   return forecast(workload, {.threads = options.threads, .cpu_target = options.cpu_target}).cpu_seconds;
 }
 
 // The adapters are the same for every design. They are timed once, so that their noise cannot choose one.
-void forecast_each(std::vector<Candidate>& candidates, const EstimateCommand& command, Index tokens,
-                   ContextOptions options) {
-  const ModelDescription model = find_model(command.target);
+void forecast_each(std::vector<Candidate>& candidates, const TrainingStep& training,
+                   std::optional<Index> lora_rank, ContextOptions options) {
+  const std::optional<ModelDescription>& model = training.model;
   const Progress progress("timing this CPU");
   const double adapters =
-      command.lora_rank ? seconds_on_cpu(lora_workload(model, tokens, *command.lora_rank), options) : 0;
+      model && lora_rank ? seconds_on_cpu(lora_workload(*model, training.tokens, *lora_rank), options) : 0;
   for (auto& [design, flags, step] : candidates) {
-    std::vector<WorkloadGemm> workload = npu_workload(model, tokens, command.lora_rank);
-    const bool spares_head = design.format == Format::bfp16 && model.head_needs_bf16;
-    const double rest = adapters + (spares_head ? seconds_on_cpu(take_head(workload), options) : 0);
+    std::vector<Product> products = training.products;
+    double rest = adapters;
+    if (design.format == Format::bfp16 && model && model->head_needs_bf16)
+      rest += seconds_on_cpu(as_workload(take_layer(products, Layer::logits)), options);
     options.design = design;
-    step = forecast(workload, options);
+    step = forecast(as_workload(products), options);
     for (double* seconds : {&step.cpu_seconds, &step.npu_seconds, &step.shared_seconds}) *seconds += rest;
   }
 }
@@ -101,17 +92,22 @@ OrderedJson candidate_json(const Candidate& candidate, double cpu_seconds) {
 }  // namespace
 
 ExitStatus execute(const EstimateCommand& command) {
-  const ContextOptions options = command.machine.options();
+  const TrainingStep training = training_step(find_target(command.targets, command.model), command.model);
+  ContextFlags machine = command.machine;
+  machine.design = with_defaults(machine.design, training);
+  const ContextOptions options = machine.options();
   const Context cpu(options);
-  const Index tokens = step_tokens(command.batch, command.context);
-  std::vector<Candidate> candidates = candidates_beside(options.design);
-  forecast_each(candidates, command, tokens, options);
+  const bool design_is_listed =
+      training.manifest && !command.machine.design.name && command.machine.design.given.empty();
+  std::vector<Candidate> candidates =
+      candidates_beside(options.design, design_is_listed ? "this manifest" : "the options given");
+  forecast_each(candidates, training, command.model.lora_rank, options);
   const Candidate& asked = candidates.front();
   const Candidate& best = best_of(candidates);
   const double cpu_seconds = asked.step.cpu_seconds;
   if (command.json) {
     OrderedJson report{{"version", 1},
-                       {"tokens", tokens},
+                       {"tokens", training.model ? OrderedJson(training.tokens) : OrderedJson()},
                        {"cpu_target", cpu.cpu_target()},
                        {"threads", cpu.threads()},
                        {"cpu_seconds", cpu_seconds}};
@@ -124,8 +120,9 @@ ExitStatus execute(const EstimateCommand& command) {
     fmt::print("{}\n", report.dump());
     return ExitStatus::done;
   }
-  fmt::print("The GEMMs of one training step of {} tokens take {:.1f} ms, measured: {}.\n", tokens,
-             1e3 * cpu_seconds, describe(cpu));
+  fmt::print("The GEMMs of one training step{} take {:.1f} ms, measured: {}.\n",
+             training.model ? fmt::format(" of {} tokens", training.tokens) : "", 1e3 * cpu_seconds,
+             describe(cpu));
   fmt::print(
       "With an NPU they are estimated: the cost model for {} (see --device), and measured staging.\n\n",
       asked.design.device.name);

@@ -16,23 +16,33 @@ namespace {
 
 using cli::declare;
 
-// Returns the options that describe the model, as opposed to the batch.
-std::vector<CLI::Option*> declare(CLI::App& app, ModelFlags& model) {
-  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
-    return add_option(app, name, value, help)->type_name(type)->capture_default_str()->group("Model");
-  };
-  add("--tokens", model.tokens, "N", "Tokens in a step: batch x context");
-  return {add("--model", model.name, "NAME", "gpt2, gpt2-medium, gpt2-large, gpt2-xl or distilgpt2"),
-          add("--layers", model.layers, "N", "Replaces the model's number of layers"),
-          add("--channels", model.channels, "N", "Replaces the model's width"),
-          add("--vocabulary", model.vocabulary, "N", "Replaces the model's vocabulary size")};
+CLI::Option* add_model_option(CLI::App& app, const char* name, auto& value, const char* help) {
+  return add_option(app, name, value, help)->type_name("N")->group("Model");
 }
 
-void declare_lora(CLI::App& app, std::optional<Index>& rank) {
-  add_option(app, "--lora-rank", rank, "Tune with LoRA, so that the weights have no dW")
+void declare_step(CLI::App& app, ModelFlags& model) {
+  add_model_option(app, "--batch", model.batch, "Sequences in a step; 4 by default");
+  add_model_option(app, "--context", model.context, "Tokens in a sequence; 64 by default");
+  add_model_option(app, "--lora-rank", model.lora_rank, "Tune with LoRA, so that the weights have no dW")
       ->type_name("R")
-      ->group("Model")
       ->check(CLI::Range(Index{1}, max_dimension).description(""));
+}
+
+void declare(CLI::App& app, ModelFlags& model) {
+  add_model_option(app, "--model", model.name,
+                   "gpt2 (the default), gpt2-medium, gpt2-large, gpt2-xl, distilgpt2, or a path")
+      ->type_name("NAME");
+  add_model_option(app, "--layers", model.layers, "Replaces a named model's number of layers");
+  add_model_option(app, "--channels", model.channels, "Replaces a named model's width");
+  add_model_option(app, "--vocabulary", model.vocabulary, "Replaces a named model's vocabulary size");
+  declare_step(app, model);
+  add_model_option(app, "--tokens", model.tokens, "Tokens in a step: batch x context")
+      ->excludes("--batch", "--context");
+}
+
+CLI::Option* declare_one_target(CLI::App& app, std::vector<std::string>& targets, const char* help) {
+  return app.add_option_function<std::string>(
+      "target", [&targets](const std::string& word) { targets = {word}; }, help);
 }
 
 CLI::Option* declare(CLI::App& app, NpyIntegers& integers) {
@@ -50,8 +60,8 @@ KeptChoices given_choices(const CLI::App& app) {
 }
 
 void declare(CLI::App& app, PlanCommand& plan) {
-  CLI::Option* target = add_option(app, "target", plan.target,
-                                   "A shape such as 256x768x2304, a model such as gpt2, or a config.json");
+  CLI::Option* target = declare_one_target(
+      app, plan.targets, "A shape such as 256x768x2304, a model such as gpt2, a config.json, or a manifest");
   app.add_flag("--transfers,!--no-transfers", plan.transfers,
                "List the shims' schedule; by default only for one shape with --json");
   add_option(app, "--stream", plan.stream_path,
@@ -63,18 +73,8 @@ void declare(CLI::App& app, PlanCommand& plan) {
       ->excludes("--stream", "--transfers");
   declare(app, plan.design);
   declare(app, plan.model);
-  declare_lora(app, plan.lora_rank);
-  target->type_name("MxKxN|MODEL")->excludes("--model");
-  for (CLI::Option* option : {add_option(app, "--batch", plan.batch, "Sequences in a step"),
-                              add_option(app, "--context", plan.context, "Tokens in a sequence")}) {
-    option->type_name("N")->capture_default_str()->group("Model")->excludes("--tokens");
-  }
-  app.parse_complete_callback([&app, &plan] {
-    plan.given = given_choices(app);
-    plan.batch_given = app.count("--batch") + app.count("--context") > 0;
-    plan.describes_model = std::ranges::any_of(
-        app.parse_order(), [](const CLI::Option* option) { return option->get_group() == "Model"; });
-  });
+  target->type_name("MxKxN|MODEL|PATH")->excludes("--model");
+  app.parse_complete_callback([&app, &plan] { plan.given = given_choices(app); });
 }
 
 void declare(CLI::App& app, RunCommand& command) {
@@ -94,17 +94,19 @@ void declare(CLI::App& app, RunCommand& command) {
 }
 
 void declare(CLI::App& app, ValidateCommand& command) {
-  CLI::Option* const shapes =
-      add_option(app, "shapes", command.shapes, "Sizes to check instead of the model's")->type_name("MxKxN");
+  CLI::Option* const targets =
+      add_option(app, "targets", command.targets,
+                 "Shapes, a model such as gpt2, a config.json, a folder with weights, or a manifest")
+          ->type_name("MxKxN|MODEL|PATH");
   CLI::Option* const weights =
-      add_option(app, "--weights", command.weights_path, "A GPT-2 checkpoint in safetensors, or its folder")
+      add_option(app, "--weights", command.weights_path, "A model's folder, or its safetensors file")
           ->type_name("PATH")
-          ->excludes(shapes);
+          ->excludes(targets);
   CLI::Option* const inputs =
       add_option(app, "--inputs", command.input_paths, "A.npy and B.npy, instead of built-in data")
           ->type_name("FILE")
           ->expected(2)
-          ->excludes(shapes)
+          ->excludes(targets)
           ->excludes(weights);
   declare(app, command.integers)->needs(inputs);
   add_option(app, "--seed", command.seed, "For the random inputs and samples")
@@ -114,9 +116,9 @@ void declare(CLI::App& app, ValidateCommand& command) {
              "Run each size for this long before timing it; 4 on xrt, and else 0")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, 3600.0));
-  for (CLI::Option* const option : declare(app, command.model))
-    option->excludes(shapes)->excludes(weights)->excludes(inputs);
-  app.get_option("--tokens")->excludes(shapes)->excludes(inputs);
+  declare(app, command.model);
+  app.get_option("--model")->excludes(targets, weights, inputs);
+  weights->excludes("--layers", "--channels", "--vocabulary");
   declare(app, command.context);
   const auto add = [&](const char* name, auto& value, const char* help) {
     add_option(app, name, value, help)
@@ -177,8 +179,6 @@ void declare(CLI::App& app, CheckCommand& command) {
 void declare(CLI::App& app, ManifestCommand& command) {
   add_option(app, "targets", command.targets, "A model such as gpt2, a config.json or its folder, or shapes")
       ->type_name("MODEL|PATH|MxKxN");
-  add_option(app, "--batch", command.batch, "Sequences in a step; 4 by default")->type_name("N");
-  add_option(app, "--context", command.context, "Tokens in a sequence; 64 by default")->type_name("N");
   add_option(app, "--toolchain", command.toolchain,
              "builtin; whole_array, whose default tile is 32x64x32; or iron, for files built elsewhere")
       ->type_name("NAME")
@@ -188,19 +188,15 @@ void declare(CLI::App& app, ManifestCommand& command) {
   app.add_flag("--narrow", command.narrow, "Add a family for generation and short batches");
   add_option(app, "-o,--output", command.output_path, "Write to this file or folder, not to standard output")
       ->type_name("PATH");
-  declare_lora(app, command.lora_rank);
+  declare_step(app, command.model);
   declare(app, command.design);
   app.parse_complete_callback([&app, &command] { command.given = given_choices(app); });
 }
 
 void declare(CLI::App& app, EstimateCommand& command) {
-  add_option(app, "model", command.target, "A config.json or its folder, or a model such as gpt2")
+  declare_one_target(app, command.targets, "A config.json or its folder, a model such as gpt2, or a manifest")
       ->type_name("PATH|MODEL");
-  add_option(app, "--batch", command.batch, "Sequences in a step")->type_name("N")->capture_default_str();
-  add_option(app, "--context", command.context, "Tokens in a sequence")
-      ->type_name("N")
-      ->capture_default_str();
-  declare_lora(app, command.lora_rank);
+  declare_step(app, command.model);
   declare(app, command.machine.design);
   declare_cpu(app, command.machine);
 }
@@ -254,7 +250,7 @@ ExitStatus dispatch(int argc, char** argv) {
                                "Say whether an NPU would speed up a model's training here");
   add_command<PlanCommand>(app, status, "plan", "Show how the NPU runs a shape or a training step");
   add_command<RunCommand>(app, status, "run", "Multiply two .npy matrices");
-  add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on GPT-2's sizes");
+  add_command<ValidateCommand>(app, status, "validate", "Check and time a backend on a model's products");
   add_command<GoldenCommand>(app, status, "golden", "Write test vectors for your own NPU GEMM");
   add_command<CheckCommand>(app, status, "check",
                             "Judge a C from anywhere, and say where and why it is wrong");

@@ -8,7 +8,7 @@
 
 #include "common/outputs.hpp"
 #include "gemm/commands.hpp"
-#include "gemm/model_choice.hpp"
+#include "gemm/target.hpp"
 #include "gemm/tuning.hpp"
 #include "support/fail.hpp"
 
@@ -19,45 +19,6 @@ namespace fs = std::filesystem;
 
 // whole_array takes row blocks in pairs, and a pair of these pads no more than one block of the default tile.
 constexpr std::string_view whole_array_tile = "32x64x32";
-
-bool looks_like_shape(const std::string& target) {
-  return target.find_first_not_of("0123456789xX") == std::string::npos;
-}
-
-// Generation runs the forward pass on one token at a time.
-void add_generation(std::vector<ProblemRequest>& requests, const ModelDescription& model) {
-  for (const WorkloadGemm& gemm : training_workload(model, 1, Weights::frozen)) {
-    for (const Role& role : gemm.roles) {
-      if (role.pass != Pass::forward) continue;
-      requests.push_back({gemm.shape, {{fmt::format("generate {}", to_string(role.layer)), role.calls}}});
-    }
-  }
-}
-
-std::vector<ProblemRequest> model_requests(const std::string& target, const ManifestCommand& command,
-                                           bool generates) {
-  const ModelDescription model = find_model(target);
-  const Index tokens =
-      step_tokens(command.batch.value_or(default_batch), command.context.value_or(default_context));
-  std::vector<ProblemRequest> requests = problem_requests(npu_workload(model, tokens, command.lora_rank));
-  if (generates) add_generation(requests, model);
-  return requests;
-}
-
-std::vector<ProblemRequest> chosen_requests(const ManifestCommand& command, bool generates) {
-  const std::vector<std::string>& targets = command.targets;
-  if (targets.empty()) return model_requests("gpt2", command, generates);
-  if (targets.size() == 1 && !looks_like_shape(targets[0]))
-    return model_requests(targets[0], command, generates);
-  std::vector<ProblemRequest> requests;
-  requests.reserve(targets.size());
-  for (const std::string& target : targets) requests.push_back({parse_shape(target)});
-  if (command.batch || command.context || command.lora_rank) {
-    fail(ErrorCode::invalid_argument,
-         "--lora-rank, --batch and --context apply to a model, not to shapes: drop them");
-  }
-  return requests;
-}
 
 ManifestOptions chosen_options(const ManifestCommand& command) {
   const Toolchain toolchain = parse_toolchain(command.toolchain);
@@ -79,17 +40,24 @@ void print_summary(const Manifest& manifest, const fs::path& file) {
 
 ExitStatus execute(const ManifestCommand& command) {
   ManifestOptions options = chosen_options(command);
+  const Target target = find_target(command.targets, command.model);
+  if (target.kind == Target::Kind::manifest) {
+    fail(ErrorCode::invalid_argument,
+         "{} is a manifest already: give a model or shapes, or cost it with plan", target.name);
+  }
+  TrainingStep step = training_step(target, command.model);
   if (command.tune) {
     // Generation runs on the narrow family, so it has no say in the wide one's design.
-    const Tuning tuning = tune_designs(chosen_requests(command, false), {options, command.given});
+    const Tuning tuning = tune_designs(as_requests(step.products), {options, command.given});
     print_tuning(command.output_path && !command.json ? stdout : stderr, tuning);
     options.design = tuning.best.front().design;
   }
-  const Manifest manifest = make_manifest(chosen_requests(command, command.narrow), options);
+  if (command.narrow && step.model)
+    std::ranges::copy(generation_products(*step.model), std::back_inserter(step.products));
+  const Manifest manifest = make_manifest(as_requests(step.products), options);
   if (command.output_path) {
     const fs::path file = prepare_manifest_file(*command.output_path);
-    for (const std::string& target : command.targets)
-      refuse_overwriting(file, {target, fs::path(target) / "config.json"});
+    refuse_overwriting(file, target.files());
     write_manifest(file, manifest);
     if (!command.json) print_summary(manifest, file);
   }

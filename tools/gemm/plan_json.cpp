@@ -31,6 +31,17 @@ OrderedJson json_preamble(const Design& design) {
           {"memory", {{"core_bytes", memory.core_bytes}, {"memory_tile_bytes", memory.memory_tile_bytes}}}};
 }
 
+OrderedJson roles_json(const Product& product) {
+  OrderedJson roles = OrderedJson::array();
+  for (const auto& [name, pass, layer, calls] : product.roles) {
+    roles.push_back({{"name", name},
+                     {"layer", layer ? OrderedJson(to_string(*layer)) : OrderedJson()},
+                     {"pass", to_string(pass)},
+                     {"calls", calls}});
+  }
+  return roles;
+}
+
 void print_plan_object(OrderedJson head, const Plan& plan, bool transfers) {
   head.update(plan_summary_json(plan));
   head["estimate"] = estimate_plan(plan);
@@ -57,18 +68,21 @@ void print_plan_json(const Plan& plan, bool transfers) {
 void print_step_json(const Step& step, bool transfers) {
   if (transfers) std::ranges::for_each(step.gemms, check_json_can_list_transfers, &PlannedGemm::plan);
   OrderedJson head = json_preamble(step.design);
-  head["model"] = {{"layers", step.model.layers()},
-                   {"channels", step.model.channels},
-                   {"vocabulary", step.model.vocabulary},
-                   {"padded_vocabulary", step.padded_vocabulary()},
-                   {"tokens", step.tokens}};
+  head["model"] = nullptr;
+  if (const auto& model = step.model) {
+    head["model"] = {{"layers", model->layers()},
+                     {"channels", model->channels},
+                     {"vocabulary", model->vocabulary},
+                     {"padded_vocabulary", model->padded_vocabulary},
+                     {"tokens", step.tokens}};
+  }
   head["step"] = {{"calls", step.calls},
                   {"launches", step.launches},
                   {"flops", step.flops},
                   {"padding_waste", step.padding_waste()},
                   {"estimate", step.estimate}};
   const auto print_planned = [&](const PlannedGemm& planned) {
-    print_plan_object({{"roles", planned.gemm.roles}, {"calls", planned.gemm.calls}}, planned.plan,
+    print_plan_object({{"roles", roles_json(planned.gemm)}, {"calls", planned.gemm.calls()}}, planned.plan,
                       transfers);
   };
   StreamedJson(head).printed_list("plans", step.gemms, print_planned).close();

@@ -1,22 +1,23 @@
 // What `plan` prints: as text in plan_text.cpp, and as JSON in plan_json.cpp.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "gemm/products.hpp"
 #include "xdna_gemm/cost.hpp"
 #include "xdna_gemm/tune.hpp"
-#include "xdna_gemm/workload.hpp"
 
 namespace xdna_gemm::cli {
 
 struct PlannedGemm {
-  WorkloadGemm gemm;
+  Product gemm;
   Plan plan;
 };
 
 struct Step {
-  ModelDescription model;
+  std::optional<ModelDescription> model;  // none for a manifest
   Index tokens = 0;
   Design design;
   std::vector<PlannedGemm> gemms;
@@ -26,11 +27,10 @@ struct Step {
   double padded_flops = 0;
   Estimate estimate;
 
-  Index padded_vocabulary() const { return model.padded_vocabulary; }
   double padding_waste() const { return 1 - flops / padded_flops; }
 };
 
-std::string listed_roles(const WorkloadGemm& gemm);
+std::string listed_roles(const Product& gemm);
 
 // What the patterns of the design's schedules count.
 std::string_view schedule_units(const Design& design);

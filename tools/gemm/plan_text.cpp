@@ -77,10 +77,8 @@ std::string describe_slots(Shape launch, const Design& design) {
   return {};
 }
 
-std::string listed_roles(const WorkloadGemm& gemm) {
-  std::string roles;
-  for (const Role& role : gemm.roles) roles.append(roles.empty() ? "" : ", ").append(to_string(role));
-  return roles;
+std::string listed_roles(const Product& gemm) {
+  return fmt::format("{}", fmt::join(gemm.role_names(), ", "));
 }
 
 void print_plan_text(const Plan& plan, bool transfers) {
@@ -101,9 +99,10 @@ void print_plan_text(const Plan& plan, bool transfers) {
 
 void print_step_text(const Step& step, bool transfers) {
   print_design(step.design);
-  fmt::print("model     {} layers, {} channels, vocabulary {} padded to {}, {} tokens a step\n",
-             step.model.layers(), step.model.channels, step.model.vocabulary, step.padded_vocabulary(),
-             step.tokens);
+  if (const auto& model = step.model) {
+    fmt::print("model     {} layers, {} channels, vocabulary {} padded to {}, {} tokens a step\n",
+               model->layers(), model->channels, model->vocabulary, model->padded_vocabulary, step.tokens);
+  }
   fmt::print("step      {} GEMMs in {} launches, {:.1f} GFLOP, {:.1f}% of the work is padding\n", step.calls,
              step.launches, step.flops / 1e9, 100 * step.padding_waste());
   fmt::print("estimate  {}\n", describe_estimate(step.estimate));
@@ -113,7 +112,7 @@ void print_step_text(const Step& step, bool transfers) {
   fmt::print(row, "problem", "padded", "waste", "launches", "calls", "roles");
   for (const auto& [gemm, plan] : step.gemms) {
     fmt::print(row, to_string(plan.problem), plan.padded == plan.problem ? "-" : to_string(plan.padded),
-               fmt::format("{:.1f}%", 100 * padding_waste(plan)), plan.launches.size(), gemm.calls,
+               fmt::format("{:.1f}%", 100 * padding_waste(plan)), plan.launches.size(), gemm.calls(),
                listed_roles(gemm));
   }
   if (transfers) std::ranges::for_each(step.gemms, print_schedules, &PlannedGemm::plan);

@@ -1,6 +1,7 @@
 // xdna-gemm validate: the subject, and the baseline that it is compared with.
 #include "gemm/validate.hpp"
 
+#include "gemm/target.hpp"
 #include "support/npu_clock.hpp"
 
 namespace xdna_gemm::cli {
@@ -39,6 +40,17 @@ ContextOptions baseline_options(const Context& subject, const ValidateCommand& c
   return options;
 }
 
+// A manifest that is only the target lends its design, as it does to `plan`.
+ContextFlags subject_flags(const ValidateCommand& command) {
+  ContextFlags flags = command.context;
+  const Target target = find_target(command.targets, command.model);
+  if (target.kind == Target::Kind::manifest && flags.manifest.empty()) {
+    const Manifest manifest = read_manifest(target.name);
+    flags.design = with_defaults(flags.design, main_family(manifest, products_of(manifest)).design);
+  }
+  return flags;
+}
+
 Multiply multiply_with(const Context& context) {
   return [context](ConstView a, ConstView b, MatrixView<float> c) { context.gemm(a, b, c); };
 }
@@ -51,7 +63,7 @@ std::optional<Arithmetic> arithmetic_of(const Context& context) {
 }
 
 ExitStatus execute(const ValidateCommand& command) {
-  const Context subject = make_context(command.context);
+  const Context subject = make_context(subject_flags(command));
   const Context baseline(baseline_options(subject, command));
   const std::optional<Arithmetic> arithmetic = arithmetic_of(subject);
   const double warm_up_seconds =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gemm/commands.hpp"
+#include "gemm/products.hpp"
 #include "gemm/validate_checks.hpp"
 #include "xdna_gemm/verify.hpp"
 
@@ -32,7 +33,7 @@ struct PlanSummary {
 
 // The figures are the worst over the size's inputs.
 struct SizeResult {
-  WorkloadGemm gemm;
+  Product gemm;
   std::optional<PlanSummary> plan;  // none in f32, which no NPU runs
   Index weight_products = 0;        // how many had a checkpoint's matrix as B
   Index warm_up_runs = 0;

@@ -71,10 +71,8 @@ Json to_json(const Context& context) {
 }
 
 Json to_json(const SizeResult& result) {
-  std::vector<std::string> roles(result.gemm.roles.size());
-  std::ranges::transform(result.gemm.roles, roles.begin(), [](const Role& role) { return to_string(role); });
   return {{"problem", to_json(result.gemm.shape)},
-          {"roles", roles},
+          {"roles", result.gemm.role_names()},
           {"weight_products", result.weight_products},
           {"padded", result.plan ? to_json(result.plan->padded) : Json()},
           {"padding_waste", result.plan ? Json(result.plan->padding_waste) : Json()},

@@ -6,6 +6,7 @@
 
 #include "common/progress.hpp"
 #include "gemm/npy_operands.hpp"
+#include "gemm/target.hpp"
 #include "gemm/validate.hpp"
 #include "gemm/validate_weights.hpp"
 #include "gemm/work.hpp"
@@ -25,13 +26,13 @@ class SizeCheck {
         random_(seed),
         c_(shape_.m, shape_.n) {}
 
-  void check_real_values(const std::optional<Gpt2Weights>& weights) {
+  void check_real_values(const std::optional<ModelWeights>& weights) {
     const auto uniform = [&] { return static_cast<float>(static_cast<std::int64_t>(random_())) * 0x1p-63F; };
     const StoredOperand a = make_a(uniform);
-    for (const Role& role : result_.gemm.roles) {
-      if (!weights || role.pass == Pass::dw) continue;
-      for (Index index = 0; index < role.calls; ++index) {
-        measure(a.view(), weights->read(role, index).view(), weights->name(role.layer, index));
+    for (const ProductRole& role : result_.gemm.roles) {
+      for (const StoredWeight& weight :
+           weights ? weights->used_by(shape_, role) : std::vector<StoredWeight>()) {
+        measure(a.view(), weight.read(role.pass).view(), weight.name());
         ++result_.weight_products;
       }
     }
@@ -111,13 +112,33 @@ class SizeCheck {
   Matrix<float> c_;
 };
 
-std::vector<WorkloadGemm> choose_sizes(const ValidateCommand& command,
-                                       const std::optional<Gpt2Weights>& weights) {
-  if (command.shapes.empty()) return training_workload(weights ? weights->model() : command.model.shape());
-  std::vector<WorkloadGemm> sizes(command.shapes.size());
-  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i].shape = parse_shape(command.shapes[i]);
-  return sizes;
-}
+// The sizes, and the values that the user has for them.
+struct Inputs {
+  std::vector<Product> sizes;
+  std::optional<ModelWeights> weights;
+  std::optional<NpyOperands> given;
+
+  explicit Inputs(const ValidateCommand& command) {
+    const ModelFlags& flags = command.model;
+    const std::string& bundle = command.context.manifest;
+    const bool names_sizes = !command.targets.empty() || flags.name || flags.resizes() || flags.tokens;
+    const Target target = find_target(command.targets, flags);
+    if (!command.input_paths.empty()) {
+      refuse_model_flags(flags, "--inputs");
+      sizes = {{given.emplace(command.input_paths[0], command.input_paths[1], command.integers).shape()}};
+    } else if (command.weights_path || (target.kind == Target::Kind::config && holds_weights(target.name))) {
+      sizes =
+          training_step(weights.emplace(command.weights_path.value_or(target.name)).model(), flags).products;
+    } else if (!names_sizes && !bundle.empty()) {
+      refuse_model_flags(flags, "the problems of --manifest");
+      sizes = products_of(read_manifest(bundle));
+    } else if (target.kind == Target::Kind::manifest) {
+      sizes = products_of(read_manifest(target.name));
+    } else {
+      sizes = training_step(target, flags).products;
+    }
+  }
+};
 
 std::optional<PlanSummary> summarise_plan(const Shape& shape, const Design& design) {
   if (design.format == Format::f32) return std::nullopt;
@@ -149,21 +170,11 @@ bool all_passed(const std::vector<SizeResult>& results) {
 }
 
 std::vector<SizeResult> validate(const ValidateCommand& command, const Comparison& comparison) {
-  std::optional<Gpt2Weights> weights;
-  if (command.weights_path) weights.emplace(*command.weights_path, command.model.tokens);
-
-  std::vector<WorkloadGemm> sizes;
-  std::optional<NpyOperands> given;
-  if (command.input_paths.empty()) {
-    sizes = choose_sizes(command, weights);
-  } else {
-    sizes.push_back(
-        {given.emplace(command.input_paths[0], command.input_paths[1], command.integers).shape()});
-  }
+  const Inputs inputs(command);
 
   // A size that cannot run is refused before any other has taken time.
   std::vector<SizeResult> results;
-  for (const WorkloadGemm& gemm : sizes) {
+  for (const Product& gemm : inputs.sizes) {
     check_memory(gemm.shape, 2);
     results.push_back({.gemm = gemm,
                        .plan = summarise_plan(gemm.shape, comparison.design),
@@ -175,10 +186,10 @@ std::vector<SizeResult> validate(const ValidateCommand& command, const Compariso
     progress.set(
         fmt::format("checking {}, size {} of {}", to_string(results[i].gemm.shape), i + 1, results.size()));
     SizeCheck check(results[i], comparison, command.seed);
-    if (given) {
+    if (const auto& given = inputs.given) {
       check.check_given(given->a, given->b, command.input_paths[1]);
     } else {
-      check.check_real_values(weights);
+      check.check_real_values(inputs.weights);
     }
     check.check_small_integers();
   }

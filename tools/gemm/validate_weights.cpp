@@ -1,7 +1,8 @@
 #include "gemm/validate_weights.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "support/fail.hpp"
@@ -9,70 +10,139 @@
 namespace xdna_gemm::cli {
 namespace {
 
-// Transformers' Conv1D layers, stored [in, out]. The sizes are multiples of the model's channels.
-struct Conv1d {
-  Layer layer;
-  std::string_view name;
-  Index in;
-  Index out;
-};
+namespace fs = std::filesystem;
 
-constexpr std::array<Conv1d, 4> block_layers{{
-    {Layer::qkv, "attn.c_attn", 1, 3},
-    {Layer::attention_projection, "attn.c_proj", 1, 1},
-    {Layer::fc, "mlp.c_fc", 1, 4},
-    {Layer::mlp_projection, "mlp.c_proj", 4, 1},
-}};
+std::string weight_name(const ModelDescription& model, const BlockDescription& block,
+                        const ModuleDescription& module) {
+  return model.tensor_name(block.name + "." + module.name);
+}
+
+// Its embedding gives the widths, and its blocks are counted.
+std::optional<ModelDescription> gpt2_held_by(const StoredTensors& tensors) {
+  const ModelDescription deepest = describe_gpt2({.layers = max_model_layers});
+  const auto embedding = tensors.unread().find(deepest.tensor_name(deepest.token_embedding));
+  if (embedding == tensors.unread().end()) return std::nullopt;
+  const std::vector<Index>& shape = embedding->second.tensor->shape;
+  if (shape.size() != 2) return std::nullopt;
+  const auto absent = std::ranges::find_if_not(deepest.blocks, [&](const BlockDescription& block) {
+    return tensors.has(weight_name(deepest, block, block.qkv.modules.front()));
+  });
+  return describe_gpt2({.layers = std::max<Index>(1, absent - deepest.blocks.begin()),
+                        .channels = shape[1],
+                        .vocabulary = shape[0]});
+}
+
+void read_finite(const StoredTensors::Entry& part, std::span<float> values) {
+  part.file->read(part.tensor->name, values);
+  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
+  fail(ErrorCode::bad_file, "{} in {} holds NaN or infinity: use a checkpoint from before the run diverged",
+       part.tensor->name, part.file->path().string());
+}
 
 }  // namespace
 
-Gpt2Weights::Gpt2Weights(const std::filesystem::path& path, Index tokens)
-    : reader_(std::filesystem::is_directory(path) ? path / "model.safetensors" : path),
-      prefix_(reader_.find("transformer.wte.weight") != nullptr ? "transformer." : "") {
-  const std::vector<Index>& embedding = matrix_shape(name(Layer::logits, 0));
-  model_ = {.layers = 1, .channels = embedding[1], .vocabulary = embedding[0], .tokens = tokens};
-  while (reader_.find(name(Layer::qkv, model_.layers)) != nullptr) ++model_.layers;
+std::string StoredWeight::name() const {
+  std::string names;
+  for (const auto& part : parts) names.append(names.empty() ? "" : " + ").append(part.tensor->name);
+  return names;
+}
 
-  for (Index index = 0; index < model_.layers; ++index) {
-    for (const Conv1d& conv : block_layers) {
-      const std::vector<Index>& found = matrix_shape(name(conv.layer, index));
-      const std::vector<Index> expected{conv.in * model_.channels, conv.out * model_.channels};
-      if (found == expected) continue;
-      fail(ErrorCode::bad_file, "{} in {} is {}x{}, but a GPT-2 of {} channels has {}x{}",
-           name(conv.layer, index), reader_.path().string(), found[0], found[1], model_.channels, expected[0],
-           expected[1]);
+StoredOperand StoredWeight::read(Pass pass) const {
+  StoredOperand b{transposed ? Matrix<float>(in, out) : Matrix<float>(out, in),
+                  transposed == (pass == Pass::dx)};
+  Index first = 0;  // of the part's outputs
+  for (const StoredTensors::Entry& part : parts) {
+    const Index outputs = part.tensor->element_count() / in;
+    if (transposed) {
+      Matrix<float> values(in, outputs);
+      read_finite(part, values.values());
+      for (Index row = 0; row < in; ++row) std::copy_n(&values(row, 0), outputs, &b.stored(row, first));
+    } else {
+      read_finite(part, b.stored.values().subspan(first * in, outputs * in));
     }
-  }
-}
-
-std::string Gpt2Weights::name(Layer layer, Index index) const {
-  if (layer == Layer::logits) return prefix_ + "wte.weight";
-  return fmt::format("{}h.{}.{}.weight", prefix_, index,
-                     std::ranges::find(block_layers, layer, &Conv1d::layer)->name);
-}
-
-const std::vector<Index>& Gpt2Weights::matrix_shape(const std::string& name) const {
-  const TensorInfo* const tensor = reader_.find(name);
-  if (tensor == nullptr || tensor->shape.size() != 2 || tensor->element_count() == 0) {
-    fail(ErrorCode::bad_file, "{} is not a whole GPT-2 checkpoint from Transformers: it has no matrix {}",
-         reader_.path().string(), name);
-  }
-  return tensor->shape;
-}
-
-StoredOperand Gpt2Weights::read(const Role& role, Index index) const {
-  const std::string tensor = name(role.layer, index);
-  const std::vector<Index>& shape = matrix_shape(tensor);
-  // The logits use the embedding, which is stored [out, in].
-  const bool embedding = role.layer == Layer::logits;
-  StoredOperand b{.stored = {embedding ? model_.padded_vocabulary() : shape[0], shape[1]},
-                  .transposed = embedding == (role.pass == Pass::forward)};
-  reader_.read(tensor, b.stored.values().first(shape[0] * shape[1]));
-  if (!std::ranges::all_of(b.stored.values(), [](float value) { return std::isfinite(value); })) {
-    fail(ErrorCode::bad_file, "{} in {} holds NaN or infinity: use a checkpoint from before the run diverged",
-         tensor, reader_.path().string());
+    first += outputs;
   }
   return b;
+}
+
+bool holds_weights(const fs::path& path) {
+  const auto is_safetensors = [](const fs::path& file) { return file.extension() == ".safetensors"; };
+  if (!fs::is_directory(path)) return is_safetensors(path);
+  return std::ranges::any_of(fs::directory_iterator(path), is_safetensors);
+}
+
+ModelWeights::ModelWeights(const fs::path& path) : path_(path), tensors_(path) {
+  const bool is_folder = fs::is_directory(path);
+  const fs::path config = (is_folder ? path : path.parent_path()) / "config.json";
+  // A file that is named alone need not belong to the config beside it.
+  const auto gpt2 = is_folder && fs::exists(config) ? std::nullopt : gpt2_held_by(tensors_);
+  if (gpt2) {
+    model_ = *gpt2;
+    take_weights(fmt::format("a GPT-2 of {} channels", model_.channels));
+    return;
+  }
+  if (!fs::exists(config)) {
+    fail(ErrorCode::bad_file, "{} is not a GPT-2 from Transformers, so it needs its config: {} is missing",
+         path.string(), config.string());
+  }
+  model_ = read_model_config(config);
+  take_weights(fmt::format("the model of {}", config.string()));
+  check_none_is_left();
+}
+
+void ModelWeights::take_weights(const std::string& source) {
+  const bool transposed = model_.stores_transposed;
+  for (const BlockDescription& block : model_.blocks) {
+    for (const Layer layer : block_layers) {
+      const LinearDescription& linear = block.linear(layer);
+      StoredWeight& weight = weights_.emplace_back(StoredWeight{layer, linear.in, linear.out(), transposed});
+      for (const ModuleDescription& module : linear.modules) {
+        std::vector shape{module.out, linear.in};
+        if (transposed) std::ranges::reverse(shape);
+        weight.parts.push_back(take(weight_name(model_, block, module), shape, source));
+      }
+    }
+  }
+  const std::string head = model_.tensor_name(head_name);
+  const std::string embedding = model_.tensor_name(model_.token_embedding);
+  if (model_.ties_head) tensors_.tie(head, embedding);
+  weights_.push_back(
+      {.layer = Layer::logits,
+       .in = model_.channels,
+       .out = model_.padded_vocabulary,
+       .parts = {take(model_.ties_head ? embedding : head, {model_.vocabulary, model_.channels}, source)}});
+}
+
+StoredTensors::Entry ModelWeights::take(const std::string& name, const std::vector<Index>& shape,
+                                        std::string_view source) {
+  const std::optional<StoredTensors::Entry> stored = tensors_.take_if_there(name);
+  if (!stored) fail(ErrorCode::bad_file, "{} has no matrix {}, which {} needs", path_.string(), name, source);
+  if (stored->tensor->shape != shape) {
+    fail(ErrorCode::bad_file, "{} in {} is {}, but {} has {}", name, stored->file->path().string(),
+         fmt::join(stored->tensor->shape, "x"), source, fmt::join(shape, "x"));
+  }
+  return *stored;
+}
+
+// A config with too few layers would leave matrices unchecked.
+void ModelWeights::check_none_is_left() {
+  for (const std::string& table : {model_.token_embedding, model_.position_embedding})
+    tensors_.take_if_there(model_.tensor_name(table));
+  for (const auto& [name, left] : tensors_.unread()) {
+    if (left.tensor->shape.size() != 2) continue;
+    fail(ErrorCode::bad_file, "{} has the matrix {:.120}, for which config.json leaves no place",
+         left.file->path().string(), left.tensor->name);
+  }
+}
+
+std::vector<StoredWeight> ModelWeights::used_by(Shape shape, const ProductRole& role) const {
+  if (role.pass == Pass::dw) return {};
+  if (role.pass == Pass::dx) std::swap(shape.k, shape.n);
+  std::vector<StoredWeight> used;
+  std::ranges::copy_if(weights_, std::back_inserter(used), [&](const StoredWeight& weight) {
+    return weight.layer == role.layer && weight.in == shape.k && weight.out == shape.n;
+  });
+  return used;
 }
 
 }  // namespace xdna_gemm::cli

@@ -30,10 +30,6 @@ inline void to_json(OrderedJson& json, const Design& design) {
   }
 }
 
-inline void to_json(OrderedJson& json, const Role& role) {
-  json = {{"layer", to_string(role.layer)}, {"pass", to_string(role.pass)}, {"calls", role.calls}};
-}
-
 inline void to_json(OrderedJson& json, const Launch& launch) {
   const RuntimeParameters& parameters = launch.runtime_parameters;
   json = {{"origin", launch.origin},

@@ -1,0 +1,58 @@
+// What `plan`, `manifest`, `estimate` and `validate` are asked about: shapes, a model or a manifest.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gemm/commands.hpp"
+#include "gemm/products.hpp"
+
+namespace xdna_gemm::cli {
+
+struct Target {
+  enum class Kind {
+    shapes,
+    named_model,
+    config,    // a config.json, or its folder
+    manifest,  // or a bundle's folder
+  };
+
+  Kind kind{};
+  std::string name = {};  // or the path; empty for shapes
+  std::vector<Shape> shapes = {};
+
+  // Those that no output may replace.
+  std::vector<std::filesystem::path> files() const;
+};
+
+// From a command's positional arguments. None mean the flags' model, which is gpt2 by default. A model's name
+// wins over a folder of that name; ./gpt2 is the folder. Throws for flags that do not apply to the target.
+Target find_target(const std::vector<std::string>& words, const ModelFlags& flags);
+
+// Throws if any was given, since they do not apply to `subject`.
+void refuse_model_flags(const ModelFlags& flags, std::string_view subject);
+
+// A training step's products that an NPU could take. An adapter's own stay on the CPU.
+struct TrainingStep {
+  std::vector<Product> products = {};
+  std::optional<ModelDescription> model = {};
+  Index tokens = 0;  // with a model
+  std::optional<Manifest> manifest = {};
+};
+
+TrainingStep training_step(const Target& target, const ModelFlags& flags);
+TrainingStep training_step(ModelDescription model, const ModelFlags& flags);
+
+// The enabled family that is home to most of the products' work.
+const Family& main_family(const Manifest& manifest, std::span<const Product> products);
+
+// `flags`, with what they leave open taken from a manifest's design. Naming a design, a device, a format or a
+// dataflow chooses the geometry afresh.
+DesignFlags with_defaults(DesignFlags flags, const Design& listed);
+
+// The same for any step.
+DesignFlags with_defaults(const DesignFlags& flags, const TrainingStep& step);
+
+}  // namespace xdna_gemm::cli
