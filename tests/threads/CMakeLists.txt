@@ -1,4 +1,8 @@
 xdna_gemm_add_tests(threads)
+if(TARGET finetune)
+  target_sources(threads_tests PRIVATE training/training_test.cpp)
+  target_link_libraries(threads_tests PRIVATE finetune test_support)
+endif()
 
 add_executable(planted_race planted/race.cpp)
 xdna_gemm_configure(planted_race)

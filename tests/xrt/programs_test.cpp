@@ -203,7 +203,7 @@ TEST_CASE("a Llama's adapter learns chats with the losses of exact") {
   const std::vector<std::string> lora{"--data=chats.jsonl", "--lora-rank=2"};
   CHECK(tune_on("xrt", shop, bundle, lora) == tune_on("exact", shop, bundle, lora));
   CHECK((shop.read("xrt/adapter_model.safetensors") == shop.read("exact/adapter_model.safetensors")));
-  CHECK(machine->runs >= tuning_steps * 2 * (2 * 7 + 1));
+  CHECK(machine->runs >= tuning_steps * 2 * (2 * 4 + 1));
 }
 
 #ifdef FULL_SIZES  // the least product of the fused design is 256x128x256
@@ -216,7 +216,7 @@ TEST_CASE("an adapter learns on the fused design with the losses of exact") {
   CHECK(machine->runs == 0);
   CHECK(tune_on("xrt", shop, bundle, lora) == expected);
   CHECK((shop.read("xrt/adapter_model.safetensors") == shop.read("exact/adapter_model.safetensors")));
-  CHECK(machine->runs >= tuning_steps * 2 * (2 * 7 + 1));
+  CHECK(machine->runs >= tuning_steps * 2 * (2 * 4 + 1));
   CHECK(machine->contexts_made == 1);
 }
 #endif

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "model/rows.hpp"
+#include "xdna_gemm/padding.hpp"
 
 namespace finetune::cli {
 namespace {
@@ -36,9 +37,12 @@ Json with_backend(Json fields, const xdna_gemm::Context& context) {
     fields["npu_columns"] = Json::object();
     for (const auto& [shape, columns] : context.share_choices())
       fields["npu_columns"][to_string(shape)] = columns;
+  }
+  if (context.backend() != xdna_gemm::Backend::cpu) {
     const auto [cpu, npu] = context.counters();
     fields["flops"] = {{"cpu", cpu.flops}, {"npu", npu.flops}};
   }
+  fields["padding_waste"] = padding_waste(context);
   return fields;
 }
 
@@ -79,12 +83,25 @@ std::string describe_time(const TrainReport& report) {
   return text;
 }
 
+std::string describe_padding(const xdna_gemm::Context& context) {
+  const auto [cpu, npu] = context.counters();
+  std::string text = fmt::format("Padding was {:.0f}% of the NPU's work", 100 * padding_waste(context));
+  if (cpu.flops > 0 && !context.npu_share()) {
+    text += fmt::format(
+        "; ragged edges, {:.0f}% of the GEMMs, ran on the CPU (a larger --batch leaves fewer, and "
+        "--npu-share 1 none)",
+        100 * cpu.flops / (cpu.flops + npu.flops));
+  }
+  return text + "\n";
+}
+
 }  // namespace
 
 void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json) {
   if (json) return print_training_json(report, context);
   if (report.steps_run > 0) print(describe_time(report));
   print(fmt::format("GEMMs ran in {}\n", describe(context)));
+  if (context.backend() != xdna_gemm::Backend::cpu) print(describe_padding(context));
   if (report.last_loss)
     print(fmt::format("Training loss at step {}: {:.4f}\n", report.steps_done, *report.last_loss));
   if (const auto& [before, after] = report.validation_loss; after) {

@@ -27,6 +27,17 @@ BackendFlags TrainPlan::backend_flags() const {
   return flags;
 }
 
+// Documents are cut to the sizes that the user chose, and a share that is a number has promised whole
+// columns.
+Backends TrainPlan::with_limits_on_padding() const {
+  Backends limited = opened_backends;
+  xdna_gemm::Context& main = limited.main;
+  if (data.has_examples() &&
+      main.npu_share().value_or(xdna_gemm::automatic_share) == xdna_gemm::automatic_share)
+    main = limit_padding(main, padding_limits(trained, main));
+  return limited;
+}
+
 Layout TrainPlan::trained_layout() const {
   if (command_.adapter) return {model.config, read_lora(*command_.adapter, model.config)};
   if (!command_.lora_rank) return model.config;
@@ -89,8 +100,8 @@ double TrainPlan::checked_memory_bytes() {
   const double npu_copies =
       backend == xdna_gemm::Backend::xrt || backend == xdna_gemm::Backend::sim ? 2 * bf16_copy : 0;
   const double training =
-      npu_copies + Trainer::memory_bytes(trained, settings, batches.largest_pass(settings.steps),
-                                         validation.largest_pass(settings.batch));
+      npu_copies + Trainer::memory_bytes(trained, settings, batches, validation.largest_pass(settings.batch),
+                                         backends.main);
   const double frozen = trained.lora ? Parameters::count(frozen_layout(model.folder, backends)).bytes() : 0;
   const double bytes = program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
                        std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);

@@ -24,6 +24,7 @@ class TrainPlan {
  private:
   std::optional<StoredOptions> read_stored_options() const;
   BackendFlags backend_flags() const;
+  Backends with_limits_on_padding() const;
   Layout trained_layout() const;
   std::vector<Token> adapt_end_tokens();
   std::optional<Dataset> read_validation_data() const;
@@ -38,10 +39,11 @@ class TrainPlan {
   // In the order of their making: cheap checks come first.
   const ModelText model{command_.model, command_.adapter};
   const std::optional<StoredOptions> stored = read_stored_options();  // if the run resumes
-  const Backends backends = backend_flags().open(model.config);
+  const Backends opened_backends = backend_flags().open(model.config);
   Layout trained = trained_layout();
   Settings settings = checked_settings();
   const Dataset data = command_.data.read_for(model, command_.data.path);
+  const Backends backends = with_limits_on_padding();
   const std::vector<Token> adapted_tokens = adapt_end_tokens();  // it completes `trained`
   const std::optional<Dataset> validation_data = read_validation_data();
   Batches batches = cut_batches();  // it completes the settings

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <string_view>
 
+#include "xdna_gemm/out_of_phase.hpp"
+
 namespace finetune {
 
 enum class Phase {
@@ -27,13 +29,20 @@ inline constexpr std::array<std::string_view, 9> phase_names{
 struct Profile {
   std::array<double, phase_names.size()> seconds{};
 
-  // Calls `work`, charging its time to `phase`.
+  // Calls `work`, charging its time to `phase`, but for the turns that another pass takes meanwhile.
   template <class Work>
   void time(Phase phase, const Work& work) {
-    const auto start = std::chrono::steady_clock::now();
+    const auto own_seconds = [] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count() -
+             xdna_gemm::seconds_out_of_turn();
+    };
+    const double start = own_seconds();
     work();
-    seconds[static_cast<std::size_t>(phase)] +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    seconds[static_cast<std::size_t>(phase)] += own_seconds() - start;
+  }
+
+  void operator+=(const Profile& other) {
+    for (std::size_t phase = 0; phase < seconds.size(); ++phase) seconds[phase] += other.seconds[phase];
   }
 };
 

@@ -161,10 +161,16 @@ PassSize Batches::largest_pass(Index steps) {
   return largest_of(seen, settings_.batch, [&](Index position) { return sizes[sequence_at(position)]; });
 }
 
+std::vector<Index> Batches::sequences_at(Index position, Index count) {
+  std::vector<Index> sequences(count);
+  for (Index& sequence : sequences) sequence = sequence_at(position++);
+  return sequences;
+}
+
 Batch Batches::at(Index position, std::optional<Index> sequences) {
   Batch batch;
-  for (Index row = 0; row < sequences.value_or(settings_.batch); ++row)
-    training_.add_to(batch, sequence_at(position + row));
+  for (const Index sequence : sequences_at(position, sequences.value_or(settings_.batch)))
+    training_.add_to(batch, sequence);
   return batch;
 }
 

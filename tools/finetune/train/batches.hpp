@@ -25,6 +25,7 @@ class Sequences {
 
   Index size() const;
   Index length(Index sequence) const { return tokens_of(sequence).size() - 1; }
+  bool vary_in_length() const { return data_->has_examples(); }
   Index scored_count() const;
   PassSize size_of(Index sequence) const;
   PassSize largest_pass(Index batch) const;  // of mean_loss()
@@ -48,14 +49,17 @@ class Batches {
   // `data` must outlive this. `source` names it in errors.
   Batches(const Dataset& data, const Settings& settings, std::string_view source);
 
-  // The batch that follows `position` sequences of the run. It depends on nothing else, so that one number is
-  // all that a checkpoint needs.
+  // Those of training() that follow `position` sequences of the run. They depend on nothing else, so that one
+  // number is all that a checkpoint needs.
+  std::vector<Index> sequences_at(Index position, Index count);
   Batch at(Index position, std::optional<Index> sequences = std::nullopt);
 
   // Of a run of so many steps. Of a very long one it sees the first million sequences, or the first epoch.
   PassSize largest_pass(Index steps);
 
   Index sequences_per_epoch() const { return std::ssize(order_); }
+
+  const Sequences& training() const { return training_; }
 
   // The end of the data, on which the model does not train. It may be empty.
   const Sequences& validation() const { return validation_; }

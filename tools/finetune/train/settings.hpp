@@ -28,6 +28,7 @@ struct Settings {
   std::optional<Index> validate_every;  // steps
   bool keep_best = false;
   bool recompute = false;
+  bool out_of_phase = true;  // if not, the same passes run one after the other, to the same bits
 
   Index tokens_per_step() const { return accumulate * batch * context; }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "model/adamw.hpp"
 #include "model/model.hpp"
 #include "train/batches.hpp"
+#include "train/passes.hpp"
 
 namespace finetune {
 
@@ -55,11 +57,11 @@ class Trainer {
   Trainer(TrainingState& state, Batches& batches, const Settings& settings, const Backends& backends,
           const Parameters* frozen = nullptr);
 
-  // The state, the gradients and the activations, for passes up to these sizes.
-  static double memory_bytes(const Layout& trained, const Settings& settings, PassSize training,
-                             PassSize validation);
+  // The state, the gradients and the activations, for a run and for validations up to that size.
+  static double memory_bytes(const Layout& trained, const Settings& settings, Batches& batches,
+                             PassSize validation, const xdna_gemm::Context& context);
 
-  // Leaves the state as it was. Asks `proceed` before each pass, and returns false if it says no.
+  // Leaves the state as it was. Asks `proceed` before each round of passes, and returns false if it says no.
   bool compute_gradients(const std::function<bool()>& proceed);
 
   // Completes the step.
@@ -72,19 +74,39 @@ class Trainer {
   void record_validation(double loss);
 
   Index step_tokens() const { return step_tokens_; }  // in the latest step, scored or not
-  Model& model() { return model_; }
+  Model& model() { return lanes_.front().model; }
+  const Parameters& gradients() const { return lanes_.front().gradients; }  // of the latest step
 
  private:
+  // What a pass works in. Two that run out of phase share only the weights and the NPU's copies of them, so
+  // no sum depends on how their turns fall.
+  struct Lane {
+    Lane(const Parameters& trained, const Parameters* frozen, const Backends& backends, Keeps keeps)
+        : model(frozen != nullptr ? *frozen : trained, backends, frozen != nullptr ? &trained : nullptr,
+                keeps),
+          gradients(trained.layout()) {}
+
+    Model model;
+    Parameters gradients;
+    bool has_gradients = false;  // of this step
+  };
+
+  void add_lane();
+  void run_round(std::span<const Batch> passes, Index scored_in_step);
+  void merge_lanes();
+  std::span<float> band_of(Parameters& all, Index band) const;
   void check_loss(double loss) const;
   bool update_weights(const AdamWStep& step);
 
   TrainingState& state_;
   Batches& batches_;
   Settings settings_;
-  xdna_gemm::Context context_;
+  Backends backends_;
+  const Parameters* frozen_;
+  PassPlanner planner_;
+  Index least_room_;                      // tokens that any round may have
   std::vector<MatrixView<float>> bands_;  // of the weights
-  Model model_;
-  Parameters gradients_;
+  std::deque<Lane> lanes_;                // the second is made when it is first needed
   Index step_tokens_ = 0;
   double loss_ = 0;
   double gradient_milliseconds_ = 0;
