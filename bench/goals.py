@@ -52,6 +52,11 @@ CPU_GOALS = [
     Goal("... at 1 x 1024", f"full 1 x 1024/{OURS}: speed", either(1.6, 1.4)),
 ]
 OTHER_GOALS = [
+    Goal(
+        "A LoRA step with a simulated NPU 8 times as fast, against `cpu` alone",
+        "lora_step/simulated NPU: x cpu",
+        either(5.5, 7),
+    ),
     Goal("Generation with 1 to 16 rows, at worst, against oneDNN", "generation/*: x oneDNN", 1),
     Goal("... with 1 row, as a share of memory bandwidth", "generation/1 rows: % of bandwidth", 85, "%"),
     Goal("A step's GEMMs on AVX2, against OpenBLAS", "avx2/all: x OpenBLAS", 1),
@@ -108,7 +113,7 @@ def main() -> None:
     if options.lora_model:
         goals = CPU_GOALS + OTHER_GOALS
         figures |= run_cpp_benchmarks(
-            options.build, "generation|avx2|arithmetic|frozen_step|packing", options.threads
+            options.build, "generation|avx2|arithmetic|frozen_step|packing|lora_step", options.threads
         )
         lora = replace(gpt2, model=options.lora_model, lora_rank=8, batch=2, context=256)
         figures |= run_training(lora, OURS, CONVERTED)

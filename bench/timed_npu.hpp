@@ -37,7 +37,8 @@ class ModelledPace final : public staged::Pace {
 };
 
 // `speed` must outlive the engine, and may change between products.
-inline std::shared_ptr<detail::Engine> timed_npu(const detail::Settings& settings, const double& speed) {
+inline std::shared_ptr<detail::Engine> timed_npu(detail::Settings settings, const double& speed) {
+  settings.backend = Backend::sim;  // callers treat `cpu` as having no NPU
   return staged::make_engine(
       settings, staged::make_idle_driver(std::make_shared<ModelledPace>(settings.design, speed)));
 }

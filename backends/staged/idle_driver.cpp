@@ -11,7 +11,10 @@ namespace {
 class FlushedBuffer final : public HostBuffer {
  public:
   FlushedBuffer(Operand operand, Index bytes) : HostBuffer(bytes), is_result_(operand == Operand::c) {
-    std::memset(HostBuffer::data(), 0, bytes);
+    // Results that were all zeros might make the caller's own work cheaper than it is.
+    auto* const words = static_cast<float*>(HostBuffer::data());
+    for (Index i = 0; i < bytes / Index{sizeof(float)}; ++i)
+      words[i] = static_cast<float>(i % 251 - 125) / 251;
   }
 
   void sync_to_device(Index offset_bytes, Index bytes) override {

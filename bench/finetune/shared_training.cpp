@@ -31,7 +31,7 @@ void shared_training(benchmark::State& state, int threads) {
     return detail::Engine::as_context(shared::make_engine(timed_npu(settings, speed), automatic_share));
   };
 
-  // The NPU's results are zeros, so the rate is 0, which keeps the weights sane at the same cost.
+  // The NPU's results mean nothing, so the rate is 0, which keeps the weights sane at the same cost.
   const finetune::Settings run{.steps = 1, .learning_rate = 0, .repeat_batch = true};
   finetune::Dataset data{std::vector<finetune::Token>(run.tokens_per_step() + 1)};
   std::iota(data.tokens.begin(), data.tokens.end(), 0);
