@@ -67,12 +67,12 @@ XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model
 // With LoRA the weights have no gradient, so there is no dW.
 enum class Weights { trained, frozen };
 
-inline constexpr Index max_head_slice_rows = 256;  // enough to repay converting the head
+inline constexpr Index max_head_slice_rows = 256;  // an NPU's block, and enough to repay converting the head
 
 // The logits are large, so they exist for this many of the scored rows at a time, and then for the rest.
 XDNA_GEMM_API Index head_slice_rows(const ModelDescription& model, Index scored, Weights weights);
 
-// Just the products that the fine-tuner runs on so many tokens of text.
+// Just the products that the fine-tuner runs in a pass over so many tokens of text.
 XDNA_GEMM_API std::vector<WorkloadGemm> training_workload(const ModelDescription& model, Index tokens,
                                                           Weights weights);
 

@@ -64,7 +64,7 @@ Gpt2Shape find_gpt2(std::string_view name) { return find_named_row(known_models,
 // GPT-2's full tuning has the shapes of llm.c, which bundles are built for.
 Index head_slice_rows(const ModelDescription& model, Index scored, Weights weights) {
   if (model.trains_head_at_once && weights == Weights::trained) return scored;
-  return ceil_div(scored, ceil_div(scored, max_head_slice_rows));
+  return std::min(scored, max_head_slice_rows);
 }
 
 std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model) {

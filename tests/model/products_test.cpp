@@ -61,14 +61,25 @@ CallsByShape listed_step(const Config& config, const Settings& settings, xdna_ge
 }
 
 TEST_CASE("a step on text runs the products that its manifest lists") {
-  const Settings settings{
-      .steps = 1, .batch = 7, .context = 37, .repeat_batch = true};  // two unequal slices of logits
+  // One pass, with two unequal slices of logits.
+  const Settings settings{.steps = 1, .batch = 1, .context = 259, .repeat_batch = true};
   for (const std::string& text : xdna_gemm::test::tiny_configs()) {
     INFO(text);
-    const Config config = xdna_gemm::parse_model_config(text);
+    Config config = xdna_gemm::parse_model_config(text);
+    config.positions = settings.context;
     for (const auto weights : {xdna_gemm::Weights::trained, xdna_gemm::Weights::frozen})
       CHECK(recorded_step(config, settings, weights) == listed_step(config, settings, weights));
   }
+}
+
+TEST_CASE("a step that is split runs those of its halves") {
+  const Config config = xdna_gemm::test::tiny_model("llama");
+  const Settings half{.steps = 1, .batch = 4, .context = 64, .repeat_batch = true};
+  Settings whole = half;
+  whole.batch = 8;
+  CallsByShape twice = listed_step(config, half, xdna_gemm::Weights::frozen);
+  for (auto& [shape, calls] : twice) calls *= 2;
+  CHECK(recorded_step(config, whole, xdna_gemm::Weights::frozen) == twice);
 }
 
 }  // namespace

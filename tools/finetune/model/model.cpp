@@ -74,9 +74,7 @@ double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps
     working = std::max(
         working, scratch_floats(block, config.channels, keeps) + (keeps == Keeps::everything ? 0 : saved));
   }
-  // A smaller batch may have larger slices.
-  const Index logits = std::max(slice_rows(config, trained.lora.has_value(), std::max<Index>(size.scored, 1)),
-                                std::min(size.scored, xdna_gemm::max_head_slice_rows));
+  const Index logits = slice_rows(config, trained.lora.has_value(), size.scored);
   return sizeof(float) *
          (static_cast<double>(size.tokens) * static_cast<double>(kept + working) +
           static_cast<double>(logits) * static_cast<double>(config.padded_vocabulary + 2 * config.channels));
