@@ -23,6 +23,7 @@ TEST_CASE_FIXTURE(Program, "estimate gives three times and says which are estima
   CHECK(candidates[1].at("design").at("c_buffers") == 1);
   CHECK(candidates[2].at("design").at("dataflow") == "fused");
   check_refused("estimate . --lora-rank 0", "--lora-rank");
+  check_refused("estimate 0x8x8", "is empty");
   check_refused("estimate nowhere", "is not a file");
   check_refused("plan . --layers 3", "fixes the model's sizes");
 }

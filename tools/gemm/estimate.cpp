@@ -7,6 +7,7 @@
 #include "common/progress.hpp"
 #include "gemm/commands.hpp"
 #include "gemm/target.hpp"
+#include "support/fail.hpp"
 #include "support/plan_json.hpp"
 #include "xdna_gemm/forecast.hpp"
 
@@ -93,6 +94,8 @@ OrderedJson candidate_json(const Candidate& candidate, double cpu_seconds) {
 
 ExitStatus execute(const EstimateCommand& command) {
   const TrainingStep training = training_step(find_target(command.targets, command.model), command.model);
+  if (const Shape& first = training.products.front().shape; first.flops() == 0)
+    fail(ErrorCode::invalid_argument, "{} is empty, so there is nothing to estimate", to_string(first));
   ContextFlags machine = command.machine;
   machine.design = with_defaults(machine.design, training);
   const ContextOptions options = machine.options();
