@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
   const Parameters weights = load_weights(folder);
   std::optional<Parameters> adapter;
   if (std::filesystem::exists(folder / "adapter"))
-    adapter = load_adapter(folder / "adapter", weights.config());
+    adapter = load_adapter(folder / "adapter", weights.config(), folder);
   Model model(weights, context, adapter ? &*adapter : nullptr);
   const MatrixView<const float> logits = model.logits(batch);
   Matrix<float> copy(logits.rows, logits.cols);

@@ -131,6 +131,21 @@ def test_an_adapter_of_some_layers(our_pass, tmp_path):
     assert worst_distance(our_pass(sequences), torch_pass(model.double(), sequences)) < F32_TOLERANCE
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_an_adapter_that_is_saved_with_the_embeddings(our_pass, tmp_path, kind):
+    model = random_model(kind)
+    model.save_pretrained(tmp_path)
+    model = with_random_adapter(model)
+    model.save_pretrained(tmp_path / "adapter", save_embedding_layers=True)
+    sequences = random_sequences(9)
+    assert worst_distance(our_pass(sequences), torch_pass(model.double(), sequences)) < F32_TOLERANCE
+
+    model.get_output_embeddings().weight.data[3, 1] += 1
+    model.save_pretrained(tmp_path / "adapter", save_embedding_layers=True)
+    with pytest.raises(subprocess.CalledProcessError):
+        our_pass(sequences)
+
+
 def test_bf16_matches_a_model_with_rounded_gemm_inputs(our_pass, tmp_path):
     # Now and then f32's own error tips a value over to the other bf16, and all that follows it differs. In so
     # small a batch that spoils a minority of models, and never by more than the rounding itself.

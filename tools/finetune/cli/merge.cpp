@@ -26,7 +26,8 @@ ChatChanges chat_changes(const MergeCommand& command) {
 
 ExitStatus execute(const MergeCommand& command) {
   const Config config = read_config(command.model);
-  const Parameters adapter = load_adapter(command.adapter, config);
+  check_no_other_adapter(command.model, command.adapter);
+  const Parameters adapter = load_adapter(command.adapter, config, command.model);
   const OutputFolder out(command.out, command.model, config, adapter_files(command.adapter), note,
                          chat_changes(command), command.type);
   if (!command.overwrite) {

@@ -18,6 +18,12 @@ ChatTemplate chat_template_of(const std::filesystem::path& model,
   return own.exists() && own != models ? own : models;
 }
 
+Config ModelText::checked_config() const {
+  Config read = read_config(folder);
+  check_no_other_adapter(folder, adapter);
+  return read;
+}
+
 std::vector<Token> ModelText::end_tokens() const {
   std::vector<Token> tokens = read_end_tokens(folder);
   if (adapter) std::ranges::copy(read_end_tokens(*adapter), std::back_inserter(tokens));
@@ -60,7 +66,8 @@ Backends BackendFlags::open(const Config& config) const {
 
 FrozenModel::FrozenModel(const ModelText& model, const std::optional<std::filesystem::path>& adapter_folder,
                          const Backends& backends)
-    : adapter(adapter_folder ? std::optional(load_adapter(*adapter_folder, model.config)) : std::nullopt),
+    : adapter(adapter_folder ? std::optional(load_adapter(*adapter_folder, model.config, model.folder))
+                             : std::nullopt),
       weights(load_frozen_weights(model.folder, backends)) {}
 
 }  // namespace finetune::cli

@@ -26,9 +26,12 @@ struct ModelText {
 
   std::filesystem::path folder;
   std::optional<std::filesystem::path> adapter = std::nullopt;
-  Config config = read_config(folder);
+  Config config = checked_config();
   Tokenizer tokenizer{folder};
   ChatTemplate chat = chat_template_of(folder, adapter, tokenizer);
+
+ private:
+  Config checked_config() const;
 };
 
 struct BackendFlags {

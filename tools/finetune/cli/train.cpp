@@ -88,7 +88,8 @@ class Run {
     if (!frozen_) frozen_ = load_frozen_weights(command_.model, plan_.backends);
     Parameters adapter = new_adapter(plan_.trained, settings_.seed);
     start_token_rows(*frozen_, plan_.known_end_tokens().front(), adapter);
-    if (command_.adapter) copy_adapter(load_adapter(*command_.adapter, plan_.model.config), adapter);
+    if (command_.adapter)
+      copy_adapter(load_adapter(*command_.adapter, plan_.model.config, command_.model), adapter);
     identity_ = plan_.identify(*frozen_, &adapter);
     return adapter;
   }

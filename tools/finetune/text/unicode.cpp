@@ -186,6 +186,18 @@ std::size_t trailing_space_bytes(std::string_view text) {
   return count;
 }
 
+std::optional<bool> matches_whole(std::string_view expression, std::string_view text) {
+  int status = 0;
+  PCRE2_SIZE offset = 0;
+  const Pattern pattern(
+      pcre2_compile(code_units(expression), expression.size(), PCRE2_UTF | PCRE2_ANCHORED | PCRE2_ENDANCHORED,
+                    &status, &offset, nullptr),
+      pcre2_code_free);
+  if (!pattern) return std::nullopt;
+  status = pcre2_match(pattern.get(), code_units(text), text.size(), 0, 0, new_match().get(), nullptr);
+  return status >= PCRE2_ERROR_NOMATCH ? std::optional(status >= 0) : std::nullopt;
+}
+
 std::optional<WordPattern> find_word_pattern(std::string_view expression) {
   const auto* const found = std::ranges::find(word_expressions, expression);
   if (found == word_expressions.end()) return std::nullopt;

@@ -43,6 +43,9 @@ constexpr bool is_word_break(char before, char after) {
                       : is_letter_or_digit && (after == '\n' || after == '\r');
 }
 
+// As Python's re.fullmatch. Empty if the expression is not one, or takes too long.
+std::optional<bool> matches_whole(std::string_view expression, std::string_view text);
+
 enum class WordPattern { gpt2, llama3, qwen2, tekken, o200k };
 
 // By the regular expression in a tokenizer.json.

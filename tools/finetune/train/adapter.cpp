@@ -6,6 +6,7 @@
 
 #include "random.hpp"
 #include "support/config_file.hpp"
+#include "train/adapter_targets.hpp"
 #include "train/memory.hpp"
 #include "train/model_config.hpp"
 #include "train/tensors.hpp"
@@ -65,6 +66,30 @@ StoredTensors open_adapter(const fs::path& folder) {
   return StoredTensors(folder / adapter_weights_name);
 }
 
+std::vector<float> values_of(const StoredTensors::Entry& entry) {
+  std::vector<float> values(entry.tensor->element_count());
+  entry.file->read(entry.tensor->name, values);
+  return values;
+}
+
+void take_unchanged_embeddings(StoredTensors& stored, const Config& config, const fs::path& model_folder) {
+  const std::string embedding = Parameters::embedding_name(config);
+  const std::string head = config.tensor_name(head_name);
+  for (const std::string& name : {embedding, head}) {
+    const std::optional<StoredTensors::Entry> own = stored.take_if_there(name);
+    if (!own) continue;
+    StoredTensors model(model_folder);
+    if (config.ties_head) model.tie(head, embedding);
+    const StoredTensors::Entry base =
+        model.take(config.ties_head ? embedding : name, model_folder / config_name);
+    if (own->tensor->shape == base.tensor->shape && values_of(*own) == values_of(base)) continue;
+    fail(ErrorCode::unsupported,
+         "{} has a {} of its own, which is not the model's: merge it with PEFT's merge_and_unload, and give "
+         "the result as --model",
+         own->file->path().string(), name);
+  }
+}
+
 }  // namespace
 
 Lora checked_lora(Lora lora, const Config& config) {
@@ -99,7 +124,7 @@ Parameters new_adapter(const Layout& layout, std::uint64_t seed) {
   return adapter;
 }
 
-// target_modules may be a regular expression, so the tensors say which layers are adapted.
+// The tensors say which layers are adapted: PEFT starts any other that the config chooses with no change.
 Lora read_lora(const fs::path& folder, const Config& config) {
   const StoredTensors stored = open_adapter(folder);
   const xdna_gemm::ConfigFile file(folder / adapter_config_name, max_config_bytes);
@@ -108,7 +133,11 @@ Lora read_lora(const fs::path& folder, const Config& config) {
   if (!alpha.is_number() || alpha <= 0 || alpha > 1e9) file.refuse("lora_alpha", "a number above 0");
   Lora lora{file.size("r", 8, max_lora_rank), alpha.get<double>(), {}, read_trained_tokens(file, config)};
   for (const std::string& layer : Parameters::block_linear_names(config)) {
-    if (stored.has(fmt::format("base_model.model.{}.lora_A.weight", layer))) lora.targets.push_back(layer);
+    if (!stored.has(layer + ".lora_A.weight")) continue;
+    if (const char* const key = field_that_omits(file, layer))
+      file.refuse(key,
+                  fmt::format("such as to choose {}, since PEFT would ignore that layer's tensors", layer));
+    lora.targets.push_back(layer);
   }
   if (lora.targets.empty()) {
     fail(ErrorCode::bad_file,
@@ -118,13 +147,25 @@ Lora read_lora(const fs::path& folder, const Config& config) {
   return lora;
 }
 
-Parameters load_adapter(const fs::path& folder, const Config& config) {
+Parameters load_adapter(const fs::path& folder, const Config& config, const fs::path& model_folder) {
   const Layout layout(config, read_lora(folder, config));
   check_memory(Parameters::count(layout).bytes(), "the adapter in " + folder.string(), "use a smaller one");
   Parameters adapter(layout);
   StoredTensors stored = open_adapter(folder);
+  if (!model_folder.empty()) take_unchanged_embeddings(stored, config, model_folder);
   read_all(stored, adapter, folder / adapter_config_name);
   return adapter;
+}
+
+void check_no_other_adapter(const fs::path& model_folder, const std::optional<fs::path>& adapter) {
+  std::error_code ignored;  // reading the adapter reports it
+  if (!fs::exists(model_folder / adapter_config_name) ||
+      (adapter && fs::equivalent(*adapter, model_folder, ignored)))
+    return;
+  fail(ErrorCode::invalid_argument,
+       "{0} holds an adapter beside the model, which Transformers would apply: give --adapter {0} to use it, "
+       "or else move {1} away",
+       model_folder.string(), adapter_config_name);
 }
 
 void copy_adapter(const Parameters& from, Parameters& to) {
