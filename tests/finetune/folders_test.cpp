@@ -1,5 +1,6 @@
 // Models and adapters as they are really published.
 #include "tests/finetune/workshop.hpp"
+#include "tests/support/errors.hpp"
 #include "train/adapter.hpp"
 
 namespace finetune {

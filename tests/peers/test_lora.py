@@ -95,7 +95,7 @@ def test_smollm_has_the_first_ten_losses_of_peft(run, smollm_folder, examples, t
     assert ours == pytest.approx(losses, abs=LOSS_TOLERANCE)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3"])
+@pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3", "granite 4"])
 @torch.no_grad()
 def test_peft_gets_our_loss_from_our_adapter(run, save_small, few_chats, examples, tmp_path, kind):
     base = save_small(kind, eos_token_id=2)  # <|im_end|>
@@ -119,7 +119,7 @@ def test_peft_gets_our_loss_from_our_adapter(run, save_small, few_chats, example
     )
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3"])
+@pytest.mark.parametrize("kind", ["gpt2", "llama 3", "qwen3", "gemma3"])
 def test_a_base_model_trains_its_end_token_as_peft_does(run, save_small, few_chats, examples, tmp_path, kind):
     base = save_small(kind)
     train = [

@@ -1,10 +1,10 @@
 # The fine-tuner. Everything but its commands is a library, so that tests can link it.
 
-file(GLOB sources CONFIGURE_DEPENDS model/*.cpp text/*.cpp train/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS model/*.cpp run/*.cpp text/*.cpp train/*.cpp)
 add_library(finetune STATIC ${sources})
 xdna_gemm_configure(finetune)
 target_include_directories(finetune PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
-target_link_libraries(finetune PUBLIC xdna_gemm_support PRIVATE xdna_gemm_simd nlohmann_json::nlohmann_json)
+target_link_libraries(finetune PUBLIC xdna_gemm_tools_common xdna_gemm_support PRIVATE xdna_gemm_simd nlohmann_json::nlohmann_json)
 
 # Debian's builds of these have no CMake package, so look for the files. Without them it makes no target.
 function(import_c_library target package header library)

@@ -5,39 +5,15 @@
 #include <optional>
 #include <string>
 
-#include "cli/data_flags.hpp"
-#include "cli/model_flags.hpp"
+#include "run/data_flags.hpp"
+#include "run/model_flags.hpp"
+#include "run/train_command.hpp"
 #include "train/sampling.hpp"
-#include "train/settings.hpp"
 
 namespace finetune::cli {
 
 // A run that a signal stops exits with 128 plus its number.
 enum class ExitStatus { done = 0, not_finite = 1, bad_input = 2 };
-
-struct TrainCommand {
-  std::filesystem::path model;
-  std::optional<std::filesystem::path> adapter;
-  DataFlags data;
-  std::optional<std::filesystem::path> validation_data;
-  std::filesystem::path out;
-  std::optional<std::filesystem::path> log;
-  Settings settings;  // but for its steps, context and pace
-  Pace pace;
-  std::optional<Index> steps;
-  std::optional<double> epochs;
-  std::optional<Index> lora_rank;
-  std::optional<double> lora_alpha;
-  std::vector<std::string> lora_targets;
-  std::optional<Index> save_every_steps;
-  bool resume = false;
-  bool allow_new_data = false;
-  bool overwrite = false;
-  Index sample_tokens = 0;
-  std::string prompt;
-  BackendFlags backend;
-  bool json = false;
-};
 
 struct EvalCommand {
   std::filesystem::path model;

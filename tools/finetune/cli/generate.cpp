@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
 #include "cli/report.hpp"
+#include "run/console.hpp"
 
 namespace finetune::cli {
 

@@ -8,8 +8,8 @@
 #include <ranges>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
 #include "common/options.hpp"
+#include "run/console.hpp"
 
 namespace finetune::cli {
 namespace {
@@ -267,11 +267,11 @@ int main(int argc, char** argv) {
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const std::bad_alloc&) {
-    note(
+    finetune::note(
         "xdna-finetune: out of memory: lower --batch or --context, use a smaller model or less data, "
         "or allow more memory");
   } catch (const std::exception& error) {
-    note(fmt::format("xdna-finetune: {}", error.what()));
+    finetune::note(fmt::format("xdna-finetune: {}", error.what()));
   }
   return static_cast<int>(ExitStatus::bad_input);
 }

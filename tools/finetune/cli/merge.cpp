@@ -2,8 +2,8 @@
 #include "train/merge.hpp"
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
 #include "cli/report.hpp"
+#include "run/console.hpp"
 #include "train/adapter.hpp"
 #include "train/model_folder.hpp"
 #include "train/output_folder.hpp"

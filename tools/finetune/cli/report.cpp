@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
 #include "model/rows.hpp"
+#include "run/console.hpp"
 #include "xdna_gemm/padding.hpp"
 
 namespace finetune::cli {
@@ -97,7 +97,8 @@ std::string describe_padding(const xdna_gemm::Context& context) {
 
 }  // namespace
 
-void print_training(const TrainReport& report, const xdna_gemm::Context& context, bool json) {
+void print_training(const TrainReport& report, bool json) {
+  const xdna_gemm::Context& context = report.context;
   if (json) return print_training_json(report, context);
   if (report.steps_run > 0) print(describe_time(report));
   print(fmt::format("GEMMs ran in {}\n", describe(context)));

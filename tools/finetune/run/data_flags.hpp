@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <optional>
 
-#include "cli/model_flags.hpp"
+#include "run/model_flags.hpp"
 #include "text/dataset.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 enum class LongExamples { refuse, drop, cut };
 
@@ -27,4 +27,4 @@ struct DataFlags {
   Index context_of(const Dataset& data) const;
 };
 
-}  // namespace finetune::cli
+}  // namespace finetune

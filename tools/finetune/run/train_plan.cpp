@@ -1,4 +1,4 @@
-#include "cli/train_plan.hpp"
+#include "run/train_plan.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "train/memory.hpp"
 #include "train/model_folder.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 std::optional<StoredOptions> TrainPlan::read_stored_options() const {
   const std::filesystem::path file = command_.out / checkpoint_name;
@@ -174,4 +174,4 @@ std::string TrainPlan::describe() const {
       1.0 * settings.steps * sequences_per_step / batches.sequences_per_epoch(), memory_bytes / 1e9);
 }
 
-}  // namespace finetune::cli
+}  // namespace finetune

@@ -1,12 +1,12 @@
 // What a run will do, worked out from its command and checked, before any weight is read.
 #pragma once
 
-#include "cli/commands.hpp"
+#include "run/train_command.hpp"
 #include "train/batches.hpp"
 #include "train/checkpoint.hpp"
 #include "train/output_folder.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 class TrainPlan {
  public:
@@ -51,4 +51,4 @@ class TrainPlan {
   const double memory_bytes = checked_memory_bytes();
 };
 
-}  // namespace finetune::cli
+}  // namespace finetune

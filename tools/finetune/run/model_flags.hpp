@@ -12,7 +12,7 @@
 #include "train/model_config.hpp"
 #include "xdna_gemm/named_options.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 // The adapter's own, if it has one that differs from the model's.
 ChatTemplate chat_template_of(const std::filesystem::path& model,
@@ -60,4 +60,4 @@ struct FrozenModel {
   Parameters weights;
 };
 
-}  // namespace finetune::cli
+}  // namespace finetune

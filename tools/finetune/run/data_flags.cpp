@@ -1,12 +1,12 @@
-#include "cli/data_flags.hpp"
+#include "run/data_flags.hpp"
 
 #include <algorithm>
 
-#include "cli/console.hpp"
+#include "run/console.hpp"
 #include "train/sampling.hpp"
 #include "train/settings.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 namespace {
 
 Dataset read_with_progress(const std::filesystem::path& file, const Tokenizer& tokenizer,
@@ -69,4 +69,4 @@ Index DataFlags::context_of(const Dataset& data) const {
   return std::ranges::max(data.examples, {}, &Stretch::size).size() - 1;
 }
 
-}  // namespace finetune::cli
+}  // namespace finetune

@@ -1,13 +1,13 @@
-#include "cli/model_flags.hpp"
+#include "run/model_flags.hpp"
 
 #include <algorithm>
 
-#include "cli/console.hpp"
 #include "model/rows.hpp"
+#include "run/console.hpp"
 #include "train/adapter.hpp"
 #include "train/model_folder.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 ChatTemplate chat_template_of(const std::filesystem::path& model,
                               const std::optional<std::filesystem::path>& adapter,
@@ -70,4 +70,4 @@ FrozenModel::FrozenModel(const ModelText& model, const std::optional<std::filesy
                              : std::nullopt),
       weights(load_frozen_weights(model.folder, backends)) {}
 
-}  // namespace finetune::cli
+}  // namespace finetune

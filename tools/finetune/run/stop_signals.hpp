@@ -5,7 +5,7 @@
 #include <atomic>
 #include <csignal>
 
-namespace finetune::cli {
+namespace finetune {
 
 class StopSignals {
  public:
@@ -35,4 +35,4 @@ class StopSignals {
   std::array<Handler, 4> previous_{{{SIGINT}, {SIGTERM}, {SIGHUP}, {SIGPIPE}}};
 };
 
-}  // namespace finetune::cli
+}  // namespace finetune

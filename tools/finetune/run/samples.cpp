@@ -1,10 +1,11 @@
-#include "cli/samples.hpp"
+#include "run/samples.hpp"
 
 #include <algorithm>
 
-#include "cli/console.hpp"
+#include "run/console.hpp"
+#include "train/sampling.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 Samples::Samples(const TrainCommand& command, const TrainPlan& plan) : command_(command), plan_(plan) {
   const ModelText& model = plan.model;
@@ -47,4 +48,4 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   return text;
 }
 
-}  // namespace finetune::cli
+}  // namespace finetune

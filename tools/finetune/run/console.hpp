@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 #include "common/context_flags.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 using xdna_gemm::cli::describe;
 using xdna_gemm::cli::format_duration;
@@ -12,4 +12,4 @@ using xdna_gemm::cli::note;
 using xdna_gemm::cli::print;
 using xdna_gemm::cli::ProgressLine;
 
-}  // namespace finetune::cli
+}  // namespace finetune

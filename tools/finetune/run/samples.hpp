@@ -1,9 +1,9 @@
 // The text that a run shows from before and after its training.
 #pragma once
 
-#include "cli/train_plan.hpp"
+#include "run/train_plan.hpp"
 
-namespace finetune::cli {
+namespace finetune {
 
 class Samples {
  public:
@@ -21,4 +21,4 @@ class Samples {
   std::string unshown_question_;
 };
 
-}  // namespace finetune::cli
+}  // namespace finetune
