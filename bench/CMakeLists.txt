@@ -14,7 +14,7 @@ xdna_gemm_configure(xdna-gemm-bench)
 target_link_libraries(xdna-gemm-bench PRIVATE xdna_gemm_objects xdna_gemm_driver DNNL::dnnl benchmark::benchmark
   ${CMAKE_DL_LIBS})
 if(TARGET finetune)
-  target_sources(xdna-gemm-bench PRIVATE finetune/lora_step.cpp finetune/shared_training.cpp)
+  target_sources(xdna-gemm-bench PRIVATE finetune/host_kernels.cpp finetune/lora_step.cpp finetune/shared_training.cpp)
   target_link_libraries(xdna-gemm-bench PRIVATE finetune)
 endif()
 add_custom_target(benchmarks DEPENDS xdna-gemm-bench)

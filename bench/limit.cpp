@@ -12,12 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {
 
-float multiply_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_bits) {
-#if XDNA_GEMM_MULTIPLIES_PAIRS
-  using Multiplier = PairMultiplier;
-#else
-  using Multiplier = F32Multiplier;
-#endif
+template <class Multiplier>
+float multiply_by(double flops, std::uint32_t a_bits, std::uint32_t b_bits) {
   constexpr Index chains = tile_rows * tile_panels;
   const auto rounds = static_cast<Index>(flops / (2 * chains * lanes * Multiplier::a_depth_per_word));
   const Floats a = hn::BitCast(floats_tag, splat(a_bits));
@@ -32,6 +28,18 @@ float multiply_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_
   XDNA_GEMM_UNROLL
   for (Index i = 1; i < chains; ++i) sums[0] = hn::Add(sums[0], sums[i]);
   return hn::GetLane(sums[0]);
+}
+
+float multiply_f32_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_bits) {
+  return multiply_by<F32Multiplier>(flops, a_bits, b_bits);
+}
+
+float multiply_in_registers(double flops, std::uint32_t a_bits, std::uint32_t b_bits) {
+#if XDNA_GEMM_MULTIPLIES_PAIRS
+  return multiply_by<PairMultiplier>(flops, a_bits, b_bits);
+#else
+  return multiply_by<F32Multiplier>(flops, a_bits, b_bits);
+#endif
 }
 
 // From several streams, as the kernels read several panels.
@@ -53,6 +61,7 @@ HWY_AFTER_NAMESPACE();
 namespace xdna_gemm {
 
 HWY_EXPORT(multiply_in_registers);
+HWY_EXPORT(multiply_f32_in_registers);
 HWY_EXPORT(read_words);
 
 bench::Contender bench::arithmetic_limit(int threads) {
@@ -64,6 +73,20 @@ bench::Contender bench::arithmetic_limit(int threads) {
       });
     };
   };
+}
+
+double bench::f32_limit_flops(int threads) {
+  const auto multiply = XDNA_GEMM_FOR_TARGET(multiply_f32_in_registers, find_target());
+  constexpr double flops_each = 5e8;  // a few milliseconds
+  double best = 0;
+  for (int round = 0; round < 5; ++round) {
+    const double seconds = seconds_of([&] {
+      run_team(threads,
+               [&](Teammate) { benchmark::DoNotOptimize(multiply(flops_each, 0x3C123C34, 0x3C563C78)); });
+    });
+    best = std::max(best, threads * flops_each / seconds);
+  }
+  return best;
 }
 
 bench::Contender bench::memory_limit(int threads) {
