@@ -33,7 +33,7 @@ Index scratch_floats(const BlockDescription& block, Index channels, Keeps keeps)
   const Index gated = block.mlp == xdna_gemm::MlpKind::gelu ? 0 : block.mlp_projection.in;
   const Index forwards = 4 * channels + gated;
   if (keeps == Keeps::nothing) return forwards;
-  return forwards + 3 * channels + gated + block.fc.out() + block.attention.query_channels() +
+  return forwards + 3 * channels + block.mlp_projection.in + block.attention.query_channels() +
          block.qkv.out();
 }
 

@@ -34,8 +34,7 @@ struct Scratch {
   Activation gated;       // a gated MLP's activation
   Activation branch;      // what half a block adds to the residual stream, if it cannot be added at once
   Activation d_branch;
-  Activation d_gated;
-  Activation d_pre_activation;
+  Activation d_activated;
   Activation d_attended;
   Activation d_qkv;
   Activation d_normalised;
@@ -115,7 +114,7 @@ class Pass {
 };
 
 // `qkv` is the output of the block's layer of that name, after any cached rows. Forwards adds to the residual
-// stream, and backwards to its gradient.
+// stream, and backwards to its gradient. That uses `saved` up.
 void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved);
 void block_backward(Pass& pass, Index block, MatrixView<float> qkv, const Saved& saved);
 

@@ -39,10 +39,8 @@ void Rotary::turn(MatrixView<float> heads, Index head_channels, std::span<const 
     const auto of_row = [&](std::span<const float> table) {
       return table.subspan(positions[row] * pairs, pairs);
     };
-    for (Index col = 0; col < heads.cols; col += head_channels) {
-      rows::rotate(of_row(table_of(row).cosines), of_row(table_of(row).sines), static_cast<float>(direction),
-                   row_of(heads, row).subspan(col, 2 * pairs));
-    }
+    rows::rotate(of_row(table_of(row).cosines), of_row(table_of(row).sines), static_cast<float>(direction),
+                 head_channels, row_of(heads, row));
   });
 }
 

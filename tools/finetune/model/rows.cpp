@@ -99,15 +99,19 @@ double softmax(Out x, float scale) {
   return hn::GetLane(peak) + std::log(double{total});
 }
 
-void rotate(In cosines, In sines, float direction, Out x) {
-  const Out upper = x.subspan(cosines.size());
-  for_each(0, cosines.size(), [&](auto i) HWY_ATTR {
-    const Floats sine = hn::Mul(i[sines], splat(direction));
-    const Floats first = i[x];
-    const Floats second = i[upper];
-    i.store(x, hn::NegMulAdd(second, sine, hn::Mul(first, i[cosines])));
-    i.store(upper, hn::MulAdd(first, sine, hn::Mul(second, i[cosines])));
-  });
+void rotate(In cosines, In sines, float direction, Index head_channels, Out heads) {
+  for (Index col = 0; col < std::ssize(heads); col += head_channels) {
+    const Out lower = heads.subspan(col);
+    const Out upper = lower.subspan(cosines.size());
+    for_each(0, cosines.size(), [&](auto i) HWY_ATTR {
+      const Floats cosine = i[cosines];
+      const Floats sine = hn::Mul(i[sines], splat(direction));
+      const Floats first = i[lower];
+      const Floats second = i[upper];
+      i.store(lower, hn::NegMulAdd(second, sine, hn::Mul(first, cosine)));
+      i.store(upper, hn::MulAdd(first, sine, hn::Mul(second, cosine)));
+    });
+  }
 }
 
 // The logistic function s(z) and its slope s (1 - s), with no overflow and no cancellation.
@@ -160,20 +164,21 @@ void gate_by(In x, Out y) {
 }
 
 template <class Function>
-void gate_backward_by(In x, In dy, Out dx) {
-  const In up = x.last(dy.size());
-  const Out d_up = dx.last(dy.size());
+void gate_backward_by(Out x, In dy) {
+  const Out up = x.last(dy.size());
   for_each(0, dy.size(), [&](auto i) HWY_ATTR {
     const Function f(i[x]);
-    i.store(d_up, hn::Mul(i[dy], f.value));
-    i.store(dx, hn::Mul(hn::Mul(i[dy], i[up]), f.slope));
+    const Floats d_product = i[dy];
+    const Floats d_gate = hn::Mul(hn::Mul(d_product, i[up]), f.slope);
+    i.store(up, hn::Mul(d_product, f.value));
+    i.store(x, d_gate);
   });
 }
 
 void gate(Gate f, In x, Out y) { (f == Gate::silu ? gate_by<Silu> : gate_by<Gelu>)(x, y); }
 
-void gate_backward(Gate f, In x, In dy, Out dx) {
-  (f == Gate::silu ? gate_backward_by<Silu> : gate_backward_by<Gelu>)(x, dy, dx);
+void gate_backward(Gate f, Out x, In dy) {
+  (f == Gate::silu ? gate_backward_by<Silu> : gate_backward_by<Gelu>)(x, dy);
 }
 
 void gelu_backward(In input, Out gradient) {
@@ -268,11 +273,11 @@ void scale_and_shift(In x, In gain, In bias, Out y) {
 void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
   HWY_DYNAMIC_DISPATCH(rms_norm_backward)(standardised, gain, inverse_deviation, dy, dx);
 }
-void rotate(In cosines, In sines, float direction, Out x) {
-  HWY_DYNAMIC_DISPATCH(rotate)(cosines, sines, direction, x);
+void rotate(In cosines, In sines, float direction, Index head_channels, Out heads) {
+  HWY_DYNAMIC_DISPATCH(rotate)(cosines, sines, direction, head_channels, heads);
 }
 void gate(Gate f, In x, Out y) { HWY_DYNAMIC_DISPATCH(gate)(f, x, y); }
-void gate_backward(Gate f, In x, In dy, Out dx) { HWY_DYNAMIC_DISPATCH(gate_backward)(f, x, dy, dx); }
+void gate_backward(Gate f, Out x, In dy) { HWY_DYNAMIC_DISPATCH(gate_backward)(f, x, dy); }
 void add_scaled(In x, float factor, Out sums) { HWY_DYNAMIC_DISPATCH(add_scaled)(x, factor, sums); }
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx) {
   HWY_DYNAMIC_DISPATCH(layer_norm_backward)(standardised, gain, inverse_deviation, dy, dx);

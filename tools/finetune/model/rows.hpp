@@ -27,13 +27,14 @@ void scale_and_shift(In x, In gain, In bias, Out y);
 void layer_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx);
 void rms_norm_backward(In standardised, In gain, float inverse_deviation, In dy, Out dx);
 
-// Turns each pair (x[i], x[i + half]) by an angle, forwards for a `direction` of 1 and back for -1.
-void rotate(In cosines, In sines, float direction, Out x);
+// In each head, turns each pair (x[i], x[i + angles]) by its angle: forwards for a `direction` of 1, and back
+// for -1.
+void rotate(In cosines, In sines, float direction, Index head_channels, Out heads);
 
 // y = f(the first half of x) times the second half.
 enum class Gate { silu, gelu };
 void gate(Gate f, In x, Out y);
-void gate_backward(Gate f, In x, In dy, Out dx);
+void gate_backward(Gate f, Out x, In dy);  // replaces x with its gradient
 
 // Replaces x with `scale` times its softmax, and returns log(sum(exp(x))).
 double softmax(Out x, float scale = 1);

@@ -42,23 +42,16 @@ class BlockPass {
 
   void mlp_backward(const Saved& saved) {
     const MatrixView<float> pre_activation = saved.pre_activation.view();
-    const MatrixView<float> d_pre_activation =
-        scratch_.d_pre_activation.resize(pre_activation.rows, pre_activation.cols);
     const MatrixView<float> d_output = branch_gradient(block_.mlp_output_norm, saved.mlp_output);
-    if (kind_.mlp == MlpKind::gelu) {
-      linears_.backward(activated(saved), block_.mlp_projection, d_output, d_pre_activation);
-      pass_.for_each_row([&](Index row) {
-        rows::gelu_backward(row_of(pre_activation, row), row_of(d_pre_activation, row));
-      });
-    } else {
-      const MatrixView<float> d_gated = scratch_.d_gated.resize(d_output.rows, kind_.mlp_projection.in);
-      linears_.backward(activated(saved), block_.mlp_projection, d_output, d_gated);
-      pass_.for_each_row([&](Index row) {
-        rows::gate_backward(gate(), row_of(pre_activation, row), row_of(d_gated, row),
-                            row_of(d_pre_activation, row));
-      });
-    }
-    input_backward(block_.mlp_norm, saved.mlp_input, block_.fc, d_pre_activation);
+    const MatrixView<float> d_activated = scratch_.d_activated.resize(d_output.rows, kind_.mlp_projection.in);
+    linears_.backward(activated(saved), block_.mlp_projection, d_output, d_activated);
+    // Either gradient takes the place of what was just read, which spares fetching other memory.
+    const bool is_gated = kind_.mlp != MlpKind::gelu;
+    pass_.for_each_row([&](Index row) {
+      is_gated ? rows::gate_backward(gate(), row_of(pre_activation, row), row_of(d_activated, row))
+               : rows::gelu_backward(row_of(pre_activation, row), row_of(d_activated, row));
+    });
+    input_backward(block_.mlp_norm, saved.mlp_input, block_.fc, is_gated ? pre_activation : d_activated);
   }
 
   void attention_backward(MatrixView<float> qkv, const Saved& saved) {
