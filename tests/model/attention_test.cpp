@@ -42,12 +42,16 @@ struct AttentionTrial {
     return result;
   }
 
-  // Of the first sequence, with the rows before `fresh` as a cache.
+  // Of some rows of the first sequence, after those before them have filled a cache.
   Matrix<float> continued(Stretch fresh) {
-    Matrix<float> output(fresh.size(), d_output.cols());
-    const Stretch sequence{0, fresh.end};
-    Matrix<float> log_totals(fresh.size(), shape.heads);
-    Attention(2).forward(shape, {rows_of(qkv.view(), sequence), shape}, {&sequence, 1}, output, log_totals);
+    Attention attention(2);
+    KeyCache cache;
+    Matrix<float> output;
+    for (const Stretch rows : {Stretch{0, fresh.begin}, fresh}) {
+      output = Matrix<float>(rows.size(), d_output.cols());
+      Matrix<float> log_totals(rows.size(), shape.heads);
+      attention.forward(shape, {rows_of(qkv.view(), rows), shape}, cache, output, log_totals);
+    }
     return output;
   }
 
@@ -122,7 +126,7 @@ Index count_outliers(const Matrix<float>& actual, const Matrix<double>& expected
 std::vector<AttentionTrial> attention_trials() {
   return {{{.heads = 2, .key_heads = 2, .head_channels = 2, .scale = 1}, {131, 1, 2}},
           {{.heads = 6, .key_heads = 2, .head_channels = 22, .scale = 0.3F}, {50, 23}},
-          {{.heads = 4, .key_heads = 1, .head_channels = 8, .scale = 0.25F, .window = 110}, {150, 9}},
+          {{.heads = 4, .key_heads = 1, .head_channels = 8, .scale = 0.25F, .window = 110}, {233, 9}},
           {{.heads = 3, .key_heads = 1, .head_channels = 80, .scale = 0.1F, .window = 7}, {70}},
           {{.heads = 1, .key_heads = 1, .head_channels = 16, .scale = 0.25F, .window = 1}, {67}},
           {{.heads = 71, .key_heads = 1, .head_channels = 3, .scale = 0.5F, .window = 5}, {9}},

@@ -20,9 +20,9 @@ using blocks::In;
 using blocks::Out;
 using xdna_gemm::ceil_div;
 
-// Both are whole tiles of a product. With heads of 64 channels, its three operands fit the L1 cache.
+// With heads of 64 channels, what a product reads again stays in the L1 cache.
 constexpr Index block_queries = 64;
-constexpr Index chunk_keys = 48;
+constexpr Index chunk_keys = 96;
 constexpr Index diagonal_keys = 16;
 
 using PerQuery = std::array<float, block_queries>;
@@ -46,13 +46,15 @@ struct AttentionTask {
   Index parts;
 };
 
-// Few key heads are cut into parts, so that threads have work, unless the sequence is too short to repay it.
-// The parts decide the order of sums, so they depend on nothing else.
-Index count_parts(const AttentionShape& shape, Index positions) {
-  constexpr Index wanted_tasks = 8;
+// A key head with a large share of the batch's work is cut into parts, so that threads have work, unless its
+// queries are too few to repay it. The parts decide the order of sums, so they depend only on the sizes.
+Index count_parts(const AttentionShape& shape, std::span<const Stretch> sequences, Index positions) {
+  constexpr Index wanted_tasks = 6;
   constexpr Index least_queries = 4 * block_queries;
+  Index pairs = 0;
+  for (const Stretch& sequence : sequences) pairs += shape.key_heads * sequence.size() * sequence.size();
   const Index affordable = std::max<Index>(1, positions * shape.group() / least_queries);
-  return std::min(std::bit_ceil<std::size_t>(ceil_div(wanted_tasks, shape.key_heads)),
+  return std::min(std::bit_ceil<std::size_t>(ceil_div(wanted_tasks * positions * positions, pairs)),
                   std::bit_floor<std::size_t>(affordable));
 }
 
@@ -61,7 +63,7 @@ std::vector<AttentionTask> list_tasks(const AttentionShape& shape, std::span<con
                                       Index cached) {
   std::vector<AttentionTask> tasks;
   for (const Stretch& sequence : sequences) {
-    const Index parts = count_parts(shape, sequence.size() - cached);
+    const Index parts = count_parts(shape, sequences, sequence.size() - cached);
     for (Index i = 0; i < shape.key_heads * parts; ++i)
       tasks.push_back({sequence, cached, i / parts, i % parts, parts});
   }
@@ -74,17 +76,15 @@ std::vector<AttentionTask> list_tasks(const AttentionShape& shape, std::span<con
 
 class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
  public:
-  void begin(const AttentionShape& shape, const AttentionTask& task, const Qkv& qkv) {
+  // Without a cache, the keys and values are copied: rows that lie far apart crowd into a few sets of the
+  // CPU's caches.
+  void begin(const AttentionShape& shape, const AttentionTask& task, const Qkv& qkv,
+             const KeyCache* cache = nullptr) {
     shape_ = shape;
     task_ = task;
-    queries_ = of_group(rows_of(qkv.queries, {task.cached, qkv.queries.rows}));
-    keys_ = of_key_head(qkv.keys);
-    values_ = of_key_head(qkv.values);
-    // Rows that lie far apart crowd into a few sets of the caches, which matters if they are read again.
-    reads_in_place_ = queries_.rows * shape.group() <= block_queries;
-    if (reads_in_place_) return;
-    keys_ = dense(keys_, dense_keys_);
-    values_ = dense(values_, dense_values_);
+    queries_ = of_group(qkv.queries);
+    keys_ = cache != nullptr ? cache->keys(task.key_head) : dense(of_key_head(qkv.keys), dense_keys_);
+    values_ = cache != nullptr ? cache->values(task.key_head) : dense(of_key_head(qkv.values), dense_values_);
   }
 
   void forward(Out all_output, Out all_log_totals) {
@@ -185,7 +185,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
       keys.end = std::min(keys.end, seen_.end);
       const Index first = std::max<Index>(seeing(keys.begin).begin, 0) / vector * vector;
       const Index end = std::min(seeing(keys.end - 1).end, in_hand_.size());
-      if (reads_in_place_) {
+      if (task_.cached > 0) {
         ahead_.begin(keys.size() * (end - first) * shape_.head_channels);
         ahead_.add(rows_of(streamed, {keys.end, std::min(seen_.end, keys.end + chunk_keys)}));
       }
@@ -235,6 +235,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   void score(const Chunk& chunk, In queries_across, Out scores) {
     multiply(rows_of(keys_, chunk.keys), columns_of(queries_across, chunk.columns), scores);
     const auto [begin, end] = seeing(chunk.keys.begin);
+    if (seeing(chunk.keys.end - 1).begin <= chunk.queries.begin && end >= chunk.queries.end) return;
     blocks::keep_band(scores, {begin - chunk.columns.begin, end - chunk.columns.begin}, shape_.group());
   }
 
@@ -255,10 +256,8 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
     return result;
   }
 
-  In dense(In by_position, Activation& memory) const {
-    const Stretch seen{shape_.first_key(task_.cached), by_position.rows};
-    blocks::copy(rows_of(by_position, seen),
-                 rows_of(memory.resize(by_position.rows, by_position.cols), seen));
+  static In dense(In matrix, Activation& memory) {
+    blocks::copy(matrix, memory.resize(matrix.rows, matrix.cols));
     return memory.view();
   }
 
@@ -291,7 +290,6 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   In queries_;
   In keys_;  // [positions, channels]
   In values_;
-  bool reads_in_place_ = false;
   Stretch in_hand_;  // the block of queries
   Stretch seen_;     // the keys that any of them sees
 
@@ -306,9 +304,20 @@ Attention::~Attention() = default;
 
 void Attention::forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
                         MatrixView<float> output, MatrixView<float> log_totals) {
-  const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, qkv.queries.rows - output.rows);
+  const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, 0);
   deal_tasks(std::ssize(tasks), threads_, [&](Index task, Index worker) {
     workers_[worker].begin(shape, tasks[task], qkv);
+    workers_[worker].forward(output, log_totals);
+  });
+}
+
+void Attention::forward(const AttentionShape& shape, const Qkv& qkv, KeyCache& cache,
+                        MatrixView<float> output, MatrixView<float> log_totals) {
+  cache.append(qkv.keys, qkv.values, shape.head_channels);
+  const Stretch sequence{0, cache.length()};
+  const std::vector<AttentionTask> tasks = list_tasks(shape, {&sequence, 1}, cache.length() - output.rows);
+  deal_tasks(std::ssize(tasks), threads_, [&](Index task, Index worker) {
+    workers_[worker].begin(shape, tasks[task], qkv, &cache);
     workers_[worker].forward(output, log_totals);
   });
 }
@@ -317,7 +326,7 @@ void Attention::backward(const AttentionShape& shape, const Qkv& qkv, std::span<
                          MatrixView<const float> output, MatrixView<const float> log_totals,
                          MatrixView<const float> d_output, const Qkv& d_qkv) {
   const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, 0);
-  const Index most_parts = tasks.front().parts;
+  const Index most_parts = std::ranges::max(tasks, {}, &AttentionTask::parts).parts;
   const Index cols = qkv.keys.cols;
   const MatrixView<float> others = other_parts_.resize(2 * (most_parts - 1) * output.rows, cols);
   const auto of_part = [&](Index part) {
@@ -331,7 +340,7 @@ void Attention::backward(const AttentionShape& shape, const Qkv& qkv, std::span<
     workers_[worker].backward(output, log_totals, d_output, d_qkv.queries, d_keys, d_values);
   });
   for (const Stretch& sequence : sequences) {
-    const Index parts = count_parts(shape, sequence.size());
+    const Index parts = count_parts(shape, sequences, sequence.size());
     if (parts == 1) continue;
     parallel_for(sequence.size(), threads_, [&](Index position) {
       const Index row = sequence.begin + position;

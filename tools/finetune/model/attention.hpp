@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/activation.hpp"
+#include "model/key_cache.hpp"
 
 namespace finetune {
 
@@ -43,10 +44,13 @@ class Attention {
   explicit Attention(int threads);
   ~Attention();
 
-  // If `output` has fewer rows than `qkv`, there is one sequence, and its first rows serve as keys and values
-  // only. `log_totals` gets log(sum(exp(scores))), in a column for each head.
+  // `log_totals` gets log(sum(exp(scores))), in a column for each head.
   void forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
                MatrixView<float> output, MatrixView<float> log_totals);
+
+  // The same, with the same bits, for one sequence that goes on from `cache` and joins it.
+  void forward(const AttentionShape& shape, const Qkv& qkv, KeyCache& cache, MatrixView<float> output,
+               MatrixView<float> log_totals);
 
   // Takes both results of forward().
   void backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,

@@ -33,7 +33,7 @@ HWY_INLINE void fetch(const float* row, Index vector, Index ahead) {
 }
 
 // The tile of c that has its corner at `row` and `col`. `place` says how much of each vector there is.
-template <Index rows, Index vectors, bool adds, class Place>
+template <Index rows, Index vectors, bool adds, bool fetches, class Place>
 HWY_NOINLINE void multiply_tile(const In& a, const In& b, const Out& c, Ahead ahead, Index row, Index col,
                                 Place place) {
   const In factors{&a(row, 0), rows, a.cols, a.row_stride, a.col_stride};
@@ -50,7 +50,7 @@ HWY_NOINLINE void multiply_tile(const In& a, const In& b, const Out& c, Ahead ah
     XDNA_GEMM_UNROLL
     for (Index j = 0; j < vectors; ++j) {
       line[j] = place[&terms(k, j * lanes)];
-      fetch(&terms(k, 0), j, ahead.b);
+      if constexpr (fetches) fetch(&terms(k, 0), j, ahead.b);
     }
     XDNA_GEMM_UNROLL
     for (Index i = 0; i < rows; ++i) {
@@ -64,7 +64,8 @@ HWY_NOINLINE void multiply_tile(const In& a, const In& b, const Out& c, Ahead ah
     XDNA_GEMM_UNROLL
     for (Index j = 0; j < vectors; ++j) {
       place.store(&tile(i, j * lanes), sums[i][j]);
-      fetch(&tile(i, 0), j, ahead.c);  // before the store, it could evict the line that is in hand
+      // Before the store, this could evict the line that is in hand.
+      if constexpr (fetches) fetch(&tile(i, 0), j, ahead.c);
     }
   }
 }
@@ -74,7 +75,11 @@ template <Index most_vectors, bool adds>
 void multiply_strips(const In& a, const In& b, const Out& c, Ahead ahead) {
   const auto strip = [&](Index first, auto vectors, auto place) HWY_ATTR {
     for_pieces<std::min<Index>(tile_sums / vectors, 8)>(0, c.rows, [&](Index row, auto rows) HWY_ATTR {
-      multiply_tile<rows, vectors, adds>(a, b, c, ahead, row, first * lanes, place);
+      // Only full tiles are worth compiling twice.
+      constexpr bool is_full = rows * vectors == tile_sums;
+      if (ahead.b == 0 && ahead.c == 0)
+        return multiply_tile<rows, vectors, adds, !is_full>(a, b, c, ahead, row, first * lanes, place);
+      multiply_tile<rows, vectors, adds, true>(a, b, c, ahead, row, first * lanes, place);
     });
   };
   const Index whole = c.cols / lanes;
@@ -149,9 +154,14 @@ void add_dots(const In& a, const In& b, const Out& c, Index ahead) {
 }
 
 void copy(In from, Out to, float factor) {
+  constexpr Index rows_ahead = 12;
   for (Index row = 0; row < from.rows; ++row) {
-    for_each(0, from.cols,
-             [&](auto i) HWY_ATTR { i.store(&to(row, 0), hn::Mul(i[&from(row, 0)], splat(factor))); });
+    for_each(0, from.cols, [&](auto i) HWY_ATTR {
+      i.store(&to(row, 0), hn::Mul(i[&from(row, 0)], splat(factor)));
+      if (row + rows_ahead >= from.rows) return;
+      prefetch(&from(row + rows_ahead, 0), i.at);
+      prefetch(&to(row + rows_ahead, 0), i.at);
+    });
   }
 }
 

@@ -17,9 +17,9 @@ std::span<const float> Decoder::feed(std::span<const Token> tokens) {
   const Index cached = pass_.keeps_keys(length_, sequence.end) ? length_ : 0;
   pass_.begin(std::span(tokens_).subspan(cached), {&sequence, 1}, cached);
   for (Index block = 0; block < config.layers(); ++block) {
-    const Index width = config.blocks[block].qkv.out();
-    caches_[block].resize(sequence.end * width);
-    block_forward(pass_, block, xdna_gemm::row_major(caches_[block].data(), sequence.end, width), unused_);
+    caches_[block].shorten(cached);
+    block_forward(pass_, block, qkv_.resize(pass_.tokens(), config.blocks[block].qkv.out()), unused_,
+                  &caches_[block]);
   }
   const MatrixView<float> outputs = pass_.outputs(unused_.mlp_input);
   pass_.head_forward(rows_of(outputs, {outputs.rows - 1, outputs.rows}), logits_);

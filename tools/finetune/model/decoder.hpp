@@ -24,8 +24,9 @@ class Decoder {
  private:
   Pass pass_;
   Saved unused_;
-  std::vector<std::vector<float>> caches_;  // for each block: each position's query, key and value
-  std::vector<Token> tokens_;               // the first length_ of them are in the caches
+  Activation qkv_;
+  std::vector<KeyCache> caches_;  // for each block
+  std::vector<Token> tokens_;     // the first length_ of them are in the caches
   Index length_ = 0;
   Matrix<float> logits_;
 };

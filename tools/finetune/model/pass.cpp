@@ -94,12 +94,15 @@ void Pass::turn(const AttentionDescription& attention, const Qkv& qkv, Rotary::D
   });
 }
 
-MatrixView<float> Pass::attend(const AttentionDescription& attention, MatrixView<float> qkv, Saved& saved) {
+MatrixView<float> Pass::attend(const AttentionDescription& attention, MatrixView<float> qkv, Saved& saved,
+                               KeyCache* cache) {
   const MatrixView<float> attended = saved.attended.resize(tokens(), attention.query_channels());
   const MatrixView<float> log_totals = saved.log_totals.resize(tokens(), attention.heads);
   const AttentionShape shape = shape_of(attention);
-  profile.time(Phase::attention,
-               [&] { attention_.forward(shape, {qkv, shape}, sequences_, attended, log_totals); });
+  profile.time(Phase::attention, [&] {
+    if (cache != nullptr) return attention_.forward(shape, {qkv, shape}, *cache, attended, log_totals);
+    attention_.forward(shape, {qkv, shape}, sequences_, attended, log_totals);
+  });
   return attended;
 }
 

@@ -60,11 +60,6 @@ class Pass {
 
   Index tokens() const { return residual.view().rows; }
 
-  // The rows of `qkv` that are not from the cache.
-  MatrixView<float> new_rows(MatrixView<float> qkv) const {
-    return rows_of(qkv, {qkv.rows - tokens(), qkv.rows});
-  }
-
   // Of the residual stream, in scratch.normalised.
   MatrixView<float> normalised(const Norm& norm, Normalised& saved);
   MatrixView<float> normalised_again(const Norm& norm, const Normalised& saved);
@@ -80,7 +75,8 @@ class Pass {
   void head_forward(MatrixView<const float> x, MatrixView<float> logits);
 
   void turn(const AttentionDescription& attention, const Qkv& qkv, Rotary::Direction direction);
-  MatrixView<float> attend(const AttentionDescription& attention, MatrixView<float> qkv, Saved& saved);
+  MatrixView<float> attend(const AttentionDescription& attention, MatrixView<float> qkv, Saved& saved,
+                           KeyCache* cache);
 
   // From scratch.d_attended to scratch.d_qkv.
   MatrixView<float> attend_backward(const AttentionDescription& attention, MatrixView<float> qkv,
@@ -113,9 +109,9 @@ class Pass {
   Parameters* gradients_ = nullptr;
 };
 
-// `qkv` is the output of the block's layer of that name, after any cached rows. Forwards adds to the residual
+// `qkv` is the output of the block's layer of that name. Forwards adds to the residual
 // stream, and backwards to its gradient. That uses `saved` up.
-void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved);
+void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved, KeyCache* cache = nullptr);
 void block_backward(Pass& pass, Index block, MatrixView<float> qkv, const Saved& saved);
 
 }  // namespace finetune

@@ -17,14 +17,13 @@ class BlockPass {
         block_(pass.weights.blocks[block]),
         kind_(pass.config.blocks[block]) {}
 
-  void attention_forward(MatrixView<float> qkv, Saved& saved) {
-    const Qkv fresh(pass_.new_rows(qkv), shape_of(kind_.attention));
-    linears_.forward(pass_.normalised(block_.attention_norm, saved.attention_input), block_.qkv,
-                     pass_.new_rows(qkv));
+  void attention_forward(MatrixView<float> qkv, Saved& saved, KeyCache* cache) {
+    const Qkv fresh(qkv, shape_of(kind_.attention));
+    linears_.forward(pass_.normalised(block_.attention_norm, saved.attention_input), block_.qkv, qkv);
     if (block_.query_norm) pass_.norm_forward(fresh.queries, block_.query_norm, saved.queries, fresh.queries);
     if (block_.key_norm) pass_.norm_forward(fresh.keys, block_.key_norm, saved.keys, fresh.keys);
     pass_.turn(kind_.attention, fresh, Rotary::Direction::forwards);
-    add_branch(pass_.attend(kind_.attention, qkv, saved), block_.attention_projection,
+    add_branch(pass_.attend(kind_.attention, qkv, saved, cache), block_.attention_projection,
                block_.attention_output_norm, saved.attention_output);
   }
 
@@ -122,9 +121,9 @@ class BlockPass {
 
 }  // namespace
 
-void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved) {
+void block_forward(Pass& pass, Index block, MatrixView<float> qkv, Saved& saved, KeyCache* cache) {
   BlockPass steps(pass, block);
-  steps.attention_forward(qkv, saved);
+  steps.attention_forward(qkv, saved, cache);
   steps.mlp_forward(saved);
 }
 
