@@ -24,7 +24,7 @@ bool depends_on(const detail::Product& next, const Output& earlier) {
          writes_to(later, earlier.bias());
 }
 
-// The latest part of an operand that was staged, which the next launch may need too.
+// A part of an operand that was staged, which a later launch may need too.
 struct StagedPart {
   Shape origin;
   SharedBuffer buffer;
@@ -73,7 +73,12 @@ void Launcher::await_readers(const SharedBuffer& buffer) {
 // The first launch is the largest, so a lack of memory shows before any of C is written.
 void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Product& product) {
   const Plan& plan = job->plan;
-  StagedPart a;
+  // Each part of C along a row reads all the slices of those rows of A.
+  const Shape first = plan.launches.front().problem;
+  const bool holds_slices =
+      plan.grid.n > 1 &&
+      std::cmp_less_equal(first.m * plan.padded.k * element_bytes(Operand::a), roomy_pool_bytes / 2);
+  std::vector<StagedPart> a(holds_slices ? plan.grid.k : 1);
   StagedPart b;
   const auto stage_once = [&](StagedPart& latest, Shape origin, auto... what) {
     if (latest.buffer && latest.origin == origin) return latest.buffer;
@@ -87,9 +92,9 @@ void Launcher::stage_launches(const std::shared_ptr<Job>& job, const detail::Pro
     const auto [m, k, n] = launch.origin;
     const Shape size = job->cropped(launch);
     const auto layout = [&](Operand operand) { return operand_layout(operand, launch.problem, plan.design); };
-    LaunchBuffers buffers{
-        .a = stage_once(a, {m, k, 0}, Operand::a, product.a.block(m, k, size.m, size.k), layout(Operand::a)),
-        .c = take_buffer(Operand::c, layout(Operand::c).bytes())};
+    LaunchBuffers buffers{.a = stage_once(a[i % a.size()], {m, k, 0}, Operand::a,
+                                          product.a.block(m, k, size.m, size.k), layout(Operand::a)),
+                          .c = take_buffer(Operand::c, layout(Operand::c).bytes())};
     buffers.b =
         stage_once(b, {0, k, n}, Operand::b, product.b.block(k, n, size.k, size.n), layout(Operand::b));
     if (job->error) return;

@@ -2,6 +2,9 @@
 
 #include <doctest/doctest.h>
 
+#include "backends/staged/host_buffer.hpp"
+#include "backends/staged/idle_driver.hpp"
+#include "backends/staged/staged_engine.hpp"
 #include "tests/support/matrices.hpp"
 #include "tests/support/same_bits.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -51,6 +54,38 @@ TEST_CASE("sim equals exact where a plan cuts K") {
   design.device.shim.max_length_words = 64 * 64 / 2;  // so that a small K is too long for one transfer of A
   const Shape shape{70, 150, 40};
   REQUIRE(make_plan(shape, design).grid.k == 3);
+  check_same_as_exact(simulated(design), shape, random);
+}
+
+TEST_CASE("an A that several launches read is staged once") {
+  struct Counted : staged::HostBuffer {
+    Counted(Index bytes, Index& its_total) : HostBuffer(bytes), total(its_total) {}
+    void sync_to_device(Index /*offset_bytes*/, Index bytes) override { total += bytes; }
+    Index& total;
+  };
+  struct Counting : staged::Driver {
+    explicit Counting(Index& its_total) : total(its_total) {}
+    std::unique_ptr<staged::HardwareContext> load(const staged::Image& image) override {
+      return idle->load(image);
+    }
+    staged::SharedBuffer allocate(Operand operand, Index bytes) override {
+      return operand == Operand::a ? std::make_shared<Counted>(bytes, total) : idle->allocate(operand, bytes);
+    }
+    std::unique_ptr<Driver> idle = staged::make_idle_driver();
+    Index& total;
+  };
+  Design design{.tile = {16, 8, 16}, .columns = 1};
+  design.device.shim.max_length_words = 64 * 64 / 2;
+  const Shape shape{128, 168, 2048};
+  const Shape grid = make_plan(shape, design).grid;
+  REQUIRE(std::min(grid.k, grid.n) > 1);
+  Index staged_bytes = 0;
+  Matrix<float> c(shape.m, shape.n);
+  detail::Engine::as_context(
+      staged::make_engine(detail::resolve({.design = design}), std::make_unique<Counting>(staged_bytes)))
+      .gemm(Matrix<float>(shape.m, shape.k), Matrix<float>(shape.k, shape.n), c);
+  CHECK(staged_bytes == 2 * shape.m * shape.k);
+  Random random(3);
   check_same_as_exact(simulated(design), shape, random);
 }
 
