@@ -19,6 +19,9 @@ inline constexpr int max_parts_out_of_phase = 64;
 // ends, and the first exception is then thrown here.
 XDNA_GEMM_API void run_out_of_phase(int parts, const std::function<void(int part)>& work);
 
+// Ends the calling part's turn here, such as to put it further behind the others. Nothing outside a part.
+XDNA_GEMM_API void end_turn();
+
 // How long the calling part has waited for its turns so far, for a profile to leave out. 0 outside a part.
 XDNA_GEMM_API double seconds_out_of_turn();
 

@@ -77,7 +77,7 @@ std::shared_ptr<detail::InFlight> run(detail::Engine& engine, const detail::Prod
 bool ends_turns(const detail::Engine& engine) { return engine.settings.backend != Backend::cpu; }
 
 void await_product(detail::Engine& engine, const std::shared_ptr<detail::InFlight>& product) {
-  if (ends_turns(engine)) detail::end_turn();
+  if (ends_turns(engine)) end_turn();
   if (!product) return;
   const ForkGuard whole;
   const DefaultFloatEnvironment environment;

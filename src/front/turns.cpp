@@ -10,7 +10,6 @@
 #include "src/runtime/fiber.hpp"
 #include "src/runtime/threads.hpp"
 #include "support/fail.hpp"
-#include "xdna_gemm/out_of_phase.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -41,8 +40,8 @@ bool detail::is_taking_turns() {
   return turn_holder != nullptr && turn_holder->between_turns == ThreadState();
 }
 
-void detail::end_turn() {
-  if (!is_taking_turns()) return;
+void end_turn() {
+  if (!detail::is_taking_turns()) return;
   TurnTaker& self = *turn_holder;
   const auto left = std::chrono::steady_clock::now();
   self.fiber.suspend();

@@ -44,6 +44,16 @@ TEST_CASE("parts take turns at each product unless the backend is cpu") {
   CHECK_ERROR(run_out_of_phase(65, [](int /*part*/) {}), "use 0 to 64");
 }
 
+TEST_CASE("a part that ends its turn falls behind") {
+  Journal journal(Backend::sim);
+  end_turn();
+  run_out_of_phase(2, [&](int part) {
+    if (part == 1) end_turn();
+    for (int i = 0; i < 3; ++i) journal.multiply("ab"[part]);
+  });
+  CHECK(journal.text == "aababb");
+}
+
 TEST_CASE("one part's own code runs while the NPU has the other's launch") {
   struct Noting : staged::Pace {
     void start(Shape /*launch*/) override { text += '('; }

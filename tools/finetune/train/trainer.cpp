@@ -101,6 +101,8 @@ void Trainer::run_round(std::span<const Batch> passes, Index scored_in_step) {
   while (lanes_.size() < passes.size()) add_lane();
   std::vector<double> losses(passes.size());
   const auto run_pass = [&](int i) {
+    // One product further behind, a pass's attention meets the other's MLP, which keeps the NPU longest.
+    if (i > 0) xdna_gemm::end_turn();
     Lane& lane = lanes_[i];
     const double divisor =
         static_cast<double>(scored_in_step) / static_cast<double>(passes[i].scored_count());
