@@ -77,7 +77,7 @@ PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2) $(XDNA_GEMM_SMOLLM)))
 
 .PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers test-compiler fuzz python-module
-.PHONY: build configure install bench bench-cpu bench-pytorch clean
+.PHONY: build configure install bench bench-cpu bench-pytorch bench-inference clean
 
 run: build
 	$(BUILD_DIR)/bin/xdna-gemm validate
@@ -191,6 +191,9 @@ bench-cpu: python-module
 
 bench-pytorch: python-module
 	$(call RUN_BENCH_SCRIPT,training_step) $(BENCH_FLAGS)
+
+bench-inference: python-module
+	$(call RUN_BENCH_SCRIPT,inference) $(BENCH_FLAGS)
 
 clean:
 	rm -rf build build-*

@@ -6,6 +6,7 @@
 
 #include "bench/limit.hpp"
 #include "model/model.hpp"
+#include "model/rows.hpp"
 
 namespace xdna_gemm::bench {
 namespace {
@@ -51,7 +52,9 @@ void measure_lora_work(const LoraWork& work, int threads, benchmark::State& stat
   // Each of A's and B's values takes part in three products.
   const double adapter_flops = 3 * 2.0 * static_cast<double>(batch.inputs.size() * adapter.values().size());
 
-  finetune::Model model(weights, Context({.threads = threads}), &adapter);
+  const Context context({.threads = threads});
+  finetune::rows::use_target(context.cpu_target());
+  finetune::Model model(weights, context, &adapter);
   model.backward(batch, gradients);  // pays for page faults
   std::map<std::string, std::vector<double>> figures;
   constexpr int steps = 5;
@@ -77,8 +80,7 @@ void measure_lora_work(const LoraWork& work, int threads, benchmark::State& stat
 }
 
 void host_kernels(benchmark::State& state, int threads) {
-  const LoraWork works[] = {{"Llama 3.2 1B, 2 x 512", llama_sizes, 1, 2, 512},
-                            {"Llama 3.2 1B, 1 x 512", llama_sizes, 1, 1, 512},
+  const LoraWork works[] = {{"Llama 3.2 1B, 1 x 512", llama_sizes, 1, 1, 512},
                             {"SmolLM2, 2 x 256", smollm_sizes, 8, 2, 256},
                             {"SmolLM2, 2 x 256, rank 64", smollm_sizes, 8, 2, 256, 64},
                             {"SmolLM2, 4 x 50", smollm_sizes, 8, 4, 50}};
