@@ -1,12 +1,13 @@
 # The front door: each target does all of its own set-up. Plain CMake works too; see docs/installing.md.
 
-# For `make finetune`. MODEL is a name on the Hugging Face hub.
+# For `make finetune`. MODEL is a name on the Hugging Face hub, or a folder.
 MODEL = openai-community/gpt2
 DATA =
 OUT =
 STEPS =
 PROMPT =
 # These reach the shell through the environment, unexpanded, so that quotes and dollars stay text.
+override export MODEL := $(value MODEL)
 override export DATA := $(value DATA)
 override export OUT := $(value OUT)
 override export PROMPT := $(value PROMPT)
@@ -64,7 +65,7 @@ HELPER_PACKAGES := $(if $(CONDA),.conda-ready,.conda-venv-ready)
 HELPER_FLAGS := -DXDNA_GEMM_HELPER_PYTHON="$(CONDA_DIR)/bin/python3"
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-# Name your own client, interpreter or copy of a model, and make installs none.
+# For the comparisons with peers. Name your own client, interpreter or copy of a model, and make installs none.
 HF ?= .conda/bin/hf
 PEERS_PYTHON ?= .conda-peers/bin/python
 XDNA_GEMM_GPT2 ?= models/openai-community/gpt2
@@ -84,19 +85,13 @@ run: build
 
 # GPT-2 is tuned whole, and any other model with LoRA. An option in FINETUNE_FLAGS replaces its default.
 default = $(if $(filter $(foreach name,$(1),$(name) $(name)=%),$(FINETUNE_FLAGS)),,$(firstword $(1)) $(2))
-IS_GPT2 = $(shell grep -l '"model_type": *"gpt2"' models/$(MODEL)/config.json)
+IS_GPT2 = $(findstring gpt2,$(value MODEL))
 GPT2_DEFAULTS = $(call default,--steps --epochs,$(or $(STEPS),20))
 LORA_DEFAULTS = $(if $(STEPS),--steps $(STEPS),$(call default,--epochs --steps,3)) $(call default,--lora-rank --adapter,8) \
   $(call default,--decay,cosine)
 
-# Without OUT, the next of finetuned, finetuned-2 and so on; or the latest, to resume or overwrite.
-CHOOSE_OUT = latest=finetuned next=finetuned number=1; \
-  while [ -n "$$(ls -A $$next 2>/dev/null)" ]; do latest=$$next next=finetuned-$$((number += 1)); done; \
-  : "$${OUT:=$$$(if $(filter --resume --overwrite,$(FINETUNE_FLAGS)),latest,next)}"
-
-finetune: build $(HELPER_PACKAGES) models/$(MODEL)/.fetched
-	$(CHOOSE_OUT); \
-	$(BUILD_DIR)/bin/xdna-finetune train --model models/$(MODEL) --out "$$OUT" --prompt "$$PROMPT" \
+finetune: build $(HELPER_PACKAGES)
+	$(BUILD_DIR)/bin/xdna-finetune train --model "$$MODEL" $${OUT:+--out "$$OUT"} --prompt "$$PROMPT" \
 	  --data "$${DATA:-examples/$(if $(IS_GPT2),gpt2/lighthouse.txt,chat/keeper.jsonl)}" \
 	  $(if $(IS_GPT2),$(GPT2_DEFAULTS),$(LORA_DEFAULTS)) $(call default,--sample-tokens,60) $(FINETUNE_FLAGS)
 

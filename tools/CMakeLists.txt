@@ -6,7 +6,7 @@ file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(xdna_gemm_tools_common STATIC ${common_sources})
 xdna_gemm_configure(xdna_gemm_tools_common)
 target_include_directories(xdna_gemm_tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(xdna_gemm_tools_common PUBLIC xdna_gemm_support Threads::Threads)
+target_link_libraries(xdna_gemm_tools_common PUBLIC xdna_gemm_support Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
 add_subdirectory(gemm)
 add_subdirectory(finetune)

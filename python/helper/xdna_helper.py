@@ -1,4 +1,4 @@
-"""Does for xdna-finetune the jobs whose libraries exist only in Python. Its other half is text/helper.hpp.
+"""Does the programs' jobs whose libraries exist only in Python. Its other half is tools/common/helper.hpp.
 
 A request is a line of JSON that names a job and its arguments. The reply is a line of JSON for each value
 that the job yields, and then an empty line, or else a line of `!` and the cause of its failure.
@@ -10,7 +10,12 @@ import signal
 import sys
 
 # Each job is a generator in a module of this folder, which is imported only when it is needed.
-JOBS = {"render_chats": "chat_templates", "end_of_turn": "chat_templates", "read_parquet": "parquet_records"}
+JOBS = {
+    "fetch_model": "hub_models",
+    "render_chats": "chat_templates",
+    "end_of_turn": "chat_templates",
+    "read_parquet": "parquet_records",
+}
 
 
 def reply(line: str) -> None:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 def _become(name: str) -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that
+    os.environ.setdefault("XDNA_FINETUNE_PYTHON", sys.executable)  # for its helper
     os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])
 
 
@@ -17,5 +18,4 @@ def gemm() -> NoReturn:
 
 
 def finetune() -> NoReturn:
-    os.environ.setdefault("XDNA_FINETUNE_PYTHON", sys.executable)  # for its helper
     _become("xdna-finetune")

@@ -46,8 +46,9 @@ Kind kind_of(const std::string& word) {
   if (std::ranges::count(names, word) > 0) return Kind::named_model;
   if (fs::exists(word)) return is_manifest(word) ? Kind::manifest : Kind::config;
   fail(ErrorCode::invalid_argument,
-       "'{}' is not a file, a folder, a shape such as 256x768x2304, or one of {}", word,
-       fmt::join(names, ", "));
+       "'{}' is not a file, a folder, a hub name such as Qwen/Qwen3-0.6B, a shape such as 256x768x2304, or "
+       "one of {}",
+       word, fmt::join(names, ", "));
 }
 
 ModelDescription describe_model(const Target& target, const ModelFlags& flags) {
@@ -81,7 +82,7 @@ std::vector<fs::path> Target::files() const {
   return {};
 }
 
-Target find_target(const std::vector<std::string>& words, const ModelFlags& flags) {
+Target find_target(const std::vector<std::string>& words, const ModelFlags& flags, ModelFiles files) {
   if (words.size() > 1 || (words.size() == 1 && looks_like_shape(words[0]))) {
     Target target{.kind = Kind::shapes};
     std::ranges::transform(words, std::back_inserter(target.shapes), parse_shape);
@@ -89,12 +90,13 @@ Target find_target(const std::vector<std::string>& words, const ModelFlags& flag
     return target;
   }
   const std::string name = words.empty() ? flags.name.value_or("gpt2") : words[0];
-  const Kind kind = kind_of(name);
+  const std::optional<HubModel> hub = hub_model_named(name);
+  const Kind kind = hub ? Kind::config : kind_of(name);
   if (kind == Kind::manifest) refuse_model_flags(flags, fmt::format("the manifest {}", name));
   if (kind == Kind::config && flags.resizes())
     fail(ErrorCode::invalid_argument,
          "{} fixes the model's sizes: drop --layers, --channels and --vocabulary", name);
-  return {kind, name};
+  return {kind, hub ? fetch_model(*hub, files).string() : name};
 }
 
 void refuse_model_flags(const ModelFlags& flags, std::string_view subject) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/hub.hpp"
 #include "gemm/commands.hpp"
 #include "gemm/products.hpp"
 
@@ -28,8 +29,10 @@ struct Target {
 };
 
 // From a command's positional arguments. None mean the flags' model, which is gpt2 by default. A model's name
-// wins over a folder of that name; ./gpt2 is the folder. Throws for flags that do not apply to the target.
-Target find_target(const std::vector<std::string>& words, const ModelFlags& flags);
+// wins over a folder of that name; ./gpt2 is the folder. A hub name gives the folder to which its `files`
+// were fetched. Throws for flags that do not apply to the target.
+Target find_target(const std::vector<std::string>& words, const ModelFlags& flags,
+                   ModelFiles files = ModelFiles::config);
 
 // Throws if any was given, since they do not apply to `subject`.
 void refuse_model_flags(const ModelFlags& flags, std::string_view subject);

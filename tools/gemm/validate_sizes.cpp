@@ -122,7 +122,8 @@ struct Inputs {
     const ModelFlags& flags = command.model;
     const std::string& bundle = command.context.manifest;
     const bool names_sizes = !command.targets.empty() || flags.name || flags.resizes() || flags.tokens;
-    const Target target = find_target(command.targets, flags);
+    const Target target =
+        find_target(command.targets, flags, command.weights_path ? ModelFiles::config : ModelFiles::weights);
     if (!command.input_paths.empty()) {
       refuse_model_flags(flags, "--inputs");
       sizes = {{given.emplace(command.input_paths[0], command.input_paths[1], command.integers).shape()}};

@@ -10,6 +10,7 @@
 #include "cli/commands.hpp"
 #include "common/options.hpp"
 #include "run/console.hpp"
+#include "run/locate.hpp"
 
 namespace finetune::cli {
 namespace {
@@ -141,7 +142,14 @@ void declare_lora(const Group& lora, TrainCommand& command) {
 void declare(CLI::App& app, TrainCommand& command) {
   const Group files{app, "Files"};
   declare(files, command.data);
-  files.required("--out", command.out, "DIR", "Where the model or adapter, and the checkpoint, go");
+  files
+      .value("--out", command.out, "DIR",
+             "Where the model or adapter, and the checkpoint, go; by default finetuned, then finetuned-2 and "
+             "so on")
+      ->default_str("");
+  app.parse_complete_callback([&app, &command] {
+    if (app.count("--out") == 0) command.out = default_out(command.resume || command.overwrite);
+  });
   files.value("--log", command.log, "FILE", "JSON Lines, with one object for each step");
   files.count("--save-every", command.save_every_steps, 1,
               "Steps between saves; by default ten minutes' worth");
@@ -221,14 +229,31 @@ void declare(CLI::App& app, TokenizeCommand& command) {
 }
 
 template <class Command>
-void add_command(CLI::App& app, ExitStatus& status, const char* name, const char* summary) {
+void locate_folders(Command& command, ModelFiles files) {
+  std::optional<std::filesystem::path> adapter;
+  constexpr bool takes_adapter = requires { command.adapter; };
+  if constexpr (takes_adapter) adapter = command.adapter;
+  locate(command.model, adapter, files);
+  if constexpr (takes_adapter) {
+    if (adapter) command.adapter = *adapter;
+  }
+}
+
+template <class Command>
+void add_command(CLI::App& app, ExitStatus& status, const char* name, const char* summary,
+                 ModelFiles files = ModelFiles::weights) {
   const auto command = std::make_shared<Command>();
   CLI::App& parser = *app.add_subcommand(name, summary);
   parser.add_flag("--json", command->json, "Print JSON instead of text");
-  Group{parser, "Files"}.required("--model", command->model, "DIR",
-                                  "A Llama, Mistral, Qwen or GPT-2 in a Hugging Face folder");
+  Group{parser, "Files"}
+      .value("--model", command->model, "MODEL",
+             "A Hugging Face folder, or a name on the hub; by default the adapter's base model")
+      ->default_str("");
   declare(parser, *command);
-  parser.callback([command, &status] { status = execute(*command); });
+  parser.callback([command, files, &status] {
+    locate_folders(*command, files);
+    status = execute(*command);
+  });
 }
 
 ExitStatus dispatch(int argc, char** argv) {
@@ -241,9 +266,11 @@ ExitStatus dispatch(int argc, char** argv) {
   add_command<EvalCommand>(app, status, "eval", "Measure a model's loss and perplexity on a file");
   add_command<GenerateCommand>(app, status, "generate", "Continue or answer a prompt");
   add_command<ShowCommand>(app, status, "show",
-                           "Print an example as the model will see it, with the scored part marked");
+                           "Print an example as the model will see it, with the scored part marked",
+                           ModelFiles::tokenizer);
   add_command<MergeCommand>(app, status, "merge", "Fold an adapter into its model");
-  add_command<TokenizeCommand>(app, status, "tokenize", "Turn a file into llm.c's tokens");
+  add_command<TokenizeCommand>(app, status, "tokenize", "Turn a file into llm.c's tokens",
+                               ModelFiles::tokenizer);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

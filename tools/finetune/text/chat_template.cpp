@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "support/parse_json.hpp"
-#include "text/helper.hpp"
 #include "text/special_tokens.hpp"
 #include "text/unicode.hpp"
 
@@ -89,7 +88,7 @@ bool has_chat_template(const fs::path& folder) {
 }
 
 ChatTemplate::ChatTemplate(const fs::path& folder, Tokenizer tokenizer)
-    : folder_(folder), tokenizer_(std::move(tokenizer)), helper_(std::make_shared<Helper>()) {
+    : folder_(folder), tokenizer_(std::move(tokenizer)), helper_(std::make_shared<xdna_gemm::cli::Helper>()) {
   json settings = read_if_present(folder / "tokenizer_config.json");
   json setup{{"sources", template_sources(folder, settings)},
              {"variables", json::object()},

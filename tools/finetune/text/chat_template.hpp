@@ -8,11 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "common/helper.hpp"
 #include "text/tokenizer.hpp"
 
 namespace finetune {
-
-class Helper;
 
 // Tokens, and for each whether the model is to learn to give it.
 struct Example {
@@ -58,7 +57,7 @@ class ChatTemplate {
   std::filesystem::path folder_;
   Tokenizer tokenizer_;
   std::string setup_;  // the templates and the tokens that they may use, as a JSON string
-  std::shared_ptr<Helper> helper_;
+  std::shared_ptr<xdna_gemm::cli::Helper> helper_;
 };
 
 }  // namespace finetune

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/helper.hpp"
 #include "support/parse_json.hpp"
-#include "text/helper.hpp"
 #include "text/text_file.hpp"
 #include "text/token_file.hpp"
 
@@ -128,7 +128,7 @@ void for_each_parquet_record(const xdna_gemm::InputFile& file, const Names& want
     if (row > 0) parser.parse({line, row, file.size_bytes() * (row - 1) / std::max(rows, row)});
     ++row;
   };
-  Helper().ask(request.dump(-1, ' ', false, RecordJson::error_handler_t::replace), read_line);
+  xdna_gemm::cli::Helper().ask(request.dump(-1, ' ', false, RecordJson::error_handler_t::replace), read_line);
 }
 
 }  // namespace finetune

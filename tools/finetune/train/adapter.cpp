@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "common/hub.hpp"
 #include "random.hpp"
 #include "support/config_file.hpp"
 #include "train/adapter_targets.hpp"
@@ -187,6 +188,8 @@ std::string adapter_config_text(const Layout& layout, const fs::path& model_fold
               {"target_modules", lora.targets},
               {"fan_in_fan_out", layout.config.stores_transposed},
               {"bias", "none"}};
+  if (const auto hub = xdna_gemm::cli::hub_model_in(model_folder))
+    fields.update({{"base_model_name_or_path", hub->name}, {"revision", hub->revision}});
   if (!lora.tokens.empty()) {
     fields["trainable_token_indices"] =
         layout.config.ties_head ? json(lora.tokens) : json{{head_name, lora.tokens}};

@@ -14,13 +14,11 @@ using json = xdna_gemm::InputJson;
 Config read_config(const fs::path& folder) {
   if (!fs::is_directory(folder)) {
     fail(ErrorCode::io,
-         "{} is not a folder: give one that holds config.json, as `hf download --local-dir` makes",
+         "{} is not a folder: give one that holds config.json, or a hub name such as Qwen/Qwen3-0.6B",
          folder.string());
   }
   if (!fs::exists(folder / config_name) && fs::exists(folder / adapter_config_name)) {
-    fail(ErrorCode::invalid_argument,
-         "{0} holds an adapter: give it as --adapter {0}, and the model that it adapts as --model",
-         folder.string());
+    fail(ErrorCode::invalid_argument, "{0} holds an adapter: give it as --adapter {0}", folder.string());
   }
   Config config = xdna_gemm::read_model_config(folder / config_name);
   check_memory(Parameters::count({config, Packing{.blocks = true, .tables = true}}).bytes(),

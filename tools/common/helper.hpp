@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace finetune {
+namespace xdna_gemm::cli {
 
 // It starts at the first request, so work that makes none needs no Python.
 class Helper {
@@ -32,4 +32,4 @@ class Helper {
   bool is_replying_ = false;      // a reply was left unread, since its visitor threw
 };
 
-}  // namespace finetune
+}  // namespace xdna_gemm::cli

@@ -1,4 +1,4 @@
-#include "text/helper.hpp"
+#include "common/helper.hpp"
 
 #include <spawn.h>
 #include <sys/auxv.h>
@@ -13,10 +13,11 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <utility>
 
-#include "common.hpp"
+#include "support/fail.hpp"
 
-namespace finetune {
+namespace xdna_gemm::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,7 +44,7 @@ std::string interpreter() {
 void Helper::start() {
   std::string python = interpreter();
   std::string script = shared_folder() / "helper/xdna_helper.py";
-  if (!fs::exists(script)) fail(ErrorCode::io, "{} is missing: build or install xdna-finetune again", script);
+  if (!fs::exists(script)) fail(ErrorCode::io, "{} is missing: build or install the program again", script);
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail(ErrorCode::io, "cannot start the Python helper: {}", std::strerror(errno));
@@ -59,7 +60,7 @@ void Helper::start() {
   if (channel_ != nullptr) return;
   ::close(ends[0]);
   fail(ErrorCode::unsupported,
-       "chat templates and Parquet need Python 3.10 or later, but {} cannot be run ({}): install it, or set "
+       "this needs Python 3.10 or later, but {} cannot be run ({}): install it, or set "
        "XDNA_FINETUNE_PYTHON to one",
        python, std::strerror(error != 0 ? error : ENOMEM));
 }
@@ -102,4 +103,4 @@ void Helper::ask(std::string request, const std::function<void(std::string_view)
   if (!line.empty()) fail(ErrorCode::bad_file, "{}", line.substr(1));
 }
 
-}  // namespace finetune
+}  // namespace xdna_gemm::cli
