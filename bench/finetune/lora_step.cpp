@@ -30,14 +30,17 @@ void randomise(std::span<float> values, float mean) {
   std::ranges::generate(values, [&] { return mean + small(random); });
 }
 
-finetune::Parameters random_frozen_weights(const Context& context) {
+finetune::Parameters random_frozen_weights() {
   std::vector<float> values(llama_width().vocabulary * llama_width().channels);
   randomise(values, 0);
-  finetune::Parameters weights({llama_width(), finetune::Packing{.blocks = true, .tables = true}},
-                               [&](const finetune::Linear& layer, auto /*tensors*/) {
-                                 const MatrixView<float> size = layer.weight.wide;
-                                 return context.pack(row_major(values.data(), size.rows, size.cols));
-                               });
+  finetune::Parameters weights(
+      {llama_width(), finetune::Packing{.blocks = true, .tables = true}},
+      [&](const finetune::Linear& layer, auto /*tensors*/) {
+        const MatrixView<float> size = layer.weight.wide;
+        const auto matrix = std::make_shared<finetune::FrozenMatrix>(size.rows, size.cols);
+        std::transform(values.begin(), values.begin() + size.rows * size.cols, matrix->view().data, to_bf16);
+        return matrix;
+      });
   for (const finetune::Norm& norm : weights.norms) randomise(norm.gain, 1);
   return weights;
 }
@@ -96,12 +99,11 @@ void lora_step(benchmark::State& state, int threads) {
   double speed = 100;
   const Context cpu({.threads = threads});
   const Context npu = detail::Engine::as_context(timed_npu(settings, speed));
-  const finetune::Parameters cpu_weights = random_frozen_weights(cpu);
-  const finetune::Parameters npu_weights = random_frozen_weights(npu);
-  LoraRun alone(cpu, cpu_weights, data, run);
-  LoraRun out_of_phase(npu, npu_weights, data, run);
+  const finetune::Parameters weights = random_frozen_weights();
+  LoraRun alone(cpu, weights, data, run);
+  LoraRun out_of_phase(npu, weights, data, run);
   run.out_of_phase = false;
-  LoraRun in_turn(npu, npu_weights, data, run);
+  LoraRun in_turn(npu, weights, data, run);
 
   std::map<std::string, std::vector<double>> figures;
   while (state.KeepRunning()) {

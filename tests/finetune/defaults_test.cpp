@@ -79,7 +79,9 @@ TEST_CASE_FIXTURE(ChatWorkshop, "frozen weights are packed once and a pass on th
     const Parameters weights = load_frozen_weights(folder / "model", context);
     CHECK(std::ranges::all_of(weights.tensors(), &NamedTensor::is_vector));
     const Parameters wide = load_weights(folder / "model");
-    CHECK(Model(weights, context).loss(batch) == Model(wide, context).loss(batch));
+    Model model(weights, context);
+    model.keep_weights();
+    CHECK(model.loss(batch) == Model(wide, context).loss(batch));
     CHECK((context.cached_bytes() > 0) == (context.backend() == xdna_gemm::Backend::sim));
   }
 }

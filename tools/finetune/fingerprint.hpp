@@ -25,6 +25,10 @@ class Fingerprint {
   Fingerprint& add(std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
       const std::size_t filled = size_ % sizeof word_;
+      if (filled == 0 && bytes.size() >= sizeof word_) {
+        bytes = bytes.subspan(add_whole_words(bytes));
+        continue;
+      }
       const std::size_t count = std::min(sizeof word_ - filled, bytes.size());
       std::memcpy(std::as_writable_bytes(std::span(&word_, 1)).data() + filled, bytes.data(), count);
       if (filled + count == sizeof word_) sum_ += scramble(std::exchange(word_, 0) + places_.next());
@@ -40,6 +44,22 @@ class Fingerprint {
   }
 
  private:
+  // Returns the count of bytes that they take.
+  std::size_t add_whole_words(std::span<const std::byte> bytes) {
+    const std::size_t whole = bytes.size() / sizeof word_ * sizeof word_;
+    Random places = places_;  // in registers
+    std::uint64_t sum = sum_;
+    for (std::size_t at = 0; at < whole; at += sizeof word_) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, bytes.data() + at, sizeof word);
+      sum += scramble(word + places.next());
+    }
+    places_ = places;
+    sum_ = sum;
+    size_ += whole;
+    return whole;
+  }
+
   Random places_{0};
   std::uint64_t size_ = 0;
   std::uint64_t sum_ = 0;

@@ -7,6 +7,7 @@
 #include "train/batches.hpp"
 #include "train/memory.hpp"
 #include "train/model_folder.hpp"
+#include "train/npu_copies.hpp"
 #include "train/stopwatch.hpp"
 
 namespace finetune::cli {
@@ -23,10 +24,11 @@ ExitStatus execute(const EvalCommand& command) {
   }
   const Sequences sequences = Sequences::first_of(data, context, command.max_tokens);
   const Index targets = sequences.scored_count();
-  const Layout layout = frozen_layout(command.model, backends);
-  check_memory(Parameters::count(layout).bytes() +
-                   Model::activation_bytes(layout, sequences.largest_pass(command.batch), Keeps::nothing),
-               "evaluation", "lower --batch or --context");
+  check_memory(
+      frozen_bytes(command.model, backends) +
+          npu_copy_bytes(text.config, backends.main, Directions::forward) +
+          Model::activation_bytes(text.config, sequences.largest_pass(command.batch), Keeps::nothing),
+      "evaluation", "lower --batch or --context");
 
   const FrozenModel frozen(text, command.adapter, backends);
   Model model(frozen.weights, backends, frozen.adapter_or_null(), Keeps::nothing);

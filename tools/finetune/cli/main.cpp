@@ -1,6 +1,8 @@
 // The grammar of xdna-finetune. CLI11 is slow to compile, so no other file includes it.
 #include <fmt/ranges.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <map>
@@ -285,12 +287,24 @@ ExitStatus dispatch(int argc, char** argv) {
   return status;
 }
 
+// Reading a mapped file past its end raises SIGBUS. No result is being written then.
+void report_lost_pages(int /*signal*/) {
+  static std::atomic_flag reported;
+  while (reported.test_and_set()) pause();  // another thread is ending the process
+  constexpr std::string_view message =
+      "\nxdna-finetune: the model's file was cut short, or its disk failed, while its weights were in use: "
+      "leave it alone until the command has ended, or replace it with mv\n";
+  std::ignore = write(STDERR_FILENO, message.data(), message.size());
+  _exit(static_cast<int>(ExitStatus::bad_input));
+}
+
 }  // namespace
 }  // namespace finetune::cli
 
 int main(int argc, char** argv) {
   using namespace finetune::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // so that `ulimit -f` acts as a full disk does
+  std::signal(SIGBUS, report_lost_pages);
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const std::bad_alloc&) {

@@ -30,24 +30,6 @@ struct Backends {
     return main;
   }
 
-  // The CPU copies a packed weight for a product of a few rows. That repays generation, but here one short
-  // batch would double a frozen model's memory. A context that did not pack a weight reads it in place.
-  Backends without_cpu_copies() const {
-    Backends others = *this;
-    const auto renew = [](xdna_gemm::Context& context) {
-      if (context.backend() == xdna_gemm::Backend::cpu)
-        context = cpu_context(context, context.design().format, context.threads());
-    };
-    renew(others.main);
-    for (auto& [pattern, context] : others.exceptions) renew(context);
-    return others;
-  }
-
-  void clear_caches() const {
-    main.clear_cache();
-    for (const auto& [pattern, context] : exceptions) context.clear_cache();
-  }
-
   xdna_gemm::Context main;
   std::vector<std::pair<std::string, xdna_gemm::Context>> exceptions;  // on the CPU; the first match counts
 };

@@ -6,7 +6,7 @@ Decoder::Decoder(const Parameters& weights, const Backends& backends, const Para
     : pass_(weights, adapter, backends),
       caches_(weights.blocks.size()),
       logits_(1, weights.config().padded_vocabulary) {
-  pass_.linears.pack_weights();
+  pass_.linears.keep_weights(xdna_gemm::Changes::none);
 }
 
 std::span<const float> Decoder::feed(std::span<const Token> tokens) {
@@ -23,6 +23,7 @@ std::span<const float> Decoder::feed(std::span<const Token> tokens) {
   }
   const MatrixView<float> outputs = pass_.outputs(unused_.mlp_input);
   pass_.head_forward(rows_of(outputs, {outputs.rows - 1, outputs.rows}), logits_);
+  pass_.weights.check_files_unchanged();
   length_ = sequence.end;
   return logits_.values().first(config.vocabulary);
 }

@@ -39,25 +39,16 @@ std::vector<Linears::Product> Linears::products_of(const Linear& layer, const Ba
   const InputView whole = layer.weight.view();
   for (Product& product : products) {
     product.weight = whole.block(product.rows.begin, 0, product.rows.size(), whole.cols());
-    product.packed = layer.weight.packed;
   }
   return products;
 }
 
-void Linears::pack_weights() {
+void Linears::keep_weights(xdna_gemm::Changes changes) {
   for (State& state : states_) {
     for (Product& product : state.products) {
-      if (product.packed.rows() > 0) continue;
-      product.packed = product.context.pack(product.weight);
-      product.weight = product.packed.view();
-    }
-  }
-}
-
-void Linears::keep_weights() {
-  for (State& state : states_) {
-    for (Product& product : state.products) {
-      if (product.packed.rows() == 0) product.kept = product.context.keep(product.weight);
+      const bool copy_would_widen = product.weight.type() == xdna_gemm::ElementType::bf16 &&
+                                    product.context.design().format == xdna_gemm::Format::f32;
+      if (!copy_would_widen) product.kept = product.context.keep(product.weight, changes);
     }
   }
 }

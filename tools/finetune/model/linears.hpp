@@ -17,13 +17,9 @@ class Linears {
   // `adapter` may be null. With one, the weights are frozen.
   Linears(const Parameters& weights, const Parameters* adapter, const Backends& backends, Profile& profile);
 
-  // These two concern the weights that are not yet packed.
-  //
-  // For passes of a few rows. The weights may not change afterwards.
-  void pack_weights();
-
-  // For an NPU. The weights may then change only as their context's refresh() announces.
-  void keep_weights();
+  // The weights may then change only as `changes` says. With none the CPU copies them too, which repays
+  // passes of a few rows, but would double a frozen model's memory for one short batch.
+  void keep_weights(xdna_gemm::Changes changes);
 
   // The layer's bias joins the epilogue.
   void forward(MatrixView<const float> x, const Linear& layer, MatrixView<float> y,
@@ -46,7 +42,6 @@ class Linears {
     xdna_gemm::Context context;
     Stretch rows;
     InputView weight;
-    xdna_gemm::PackedMatrix packed;  // what `weight` views, if that is a snapshot
     xdna_gemm::KeptMatrix kept;
   };
 

@@ -58,9 +58,7 @@ void zero_summed_gradients(Parameters& gradients) {
 
 Model::Model(const Parameters& weights, const Backends& backends, const Parameters* adapter,
              Keeps for_backward)
-    : pass_(weights, adapter, backends.without_cpu_copies()),
-      keeps_(for_backward),
-      layers_(weights.blocks.size()) {}
+    : pass_(weights, adapter, backends), keeps_(for_backward), layers_(weights.blocks.size()) {}
 
 double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps) {
   const Config& config = trained.config;
@@ -83,10 +81,15 @@ double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps
 MatrixView<const float> Model::logits(const Batch& batch) {
   const MatrixView<float> outputs = forward(batch, Keeps::nothing);
   pass_.head_forward(outputs, logits_.resize(outputs.rows, pass_.config.padded_vocabulary));
+  pass_.weights.check_files_unchanged();
   return logits_.view().block(0, 0, outputs.rows, pass_.config.vocabulary);
 }
 
-double Model::loss(const Batch& batch) { return score(batch, forward(batch, Keeps::nothing), 0, nullptr); }
+double Model::loss(const Batch& batch) {
+  const double loss = score(batch, forward(batch, Keeps::nothing), 0, nullptr);
+  pass_.weights.check_files_unchanged();
+  return loss;
+}
 
 // Returns what the head takes in.
 MatrixView<float> Model::forward(const Batch& batch, Keeps keeps) {
@@ -177,6 +180,7 @@ double Model::backward(const Batch& batch, Parameters& gradients, float scale, b
   profile().time(Phase::elementwise, [&] {
     embed_backward(batch.inputs, pass_.positions, d_residual, gradients, pass_.threads);
   });
+  pass_.weights.check_files_unchanged();
   return loss;
 }
 

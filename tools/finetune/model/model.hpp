@@ -25,8 +25,8 @@ class Model {
   // About how much memory the passes need for batches up to this size.
   static double activation_bytes(const Layout& trained, PassSize size, Keeps keeps);
 
-  // As Linears::keep_weights().
-  void keep_weights() { pass_.linears.keep_weights(); }
+  // For an NPU. The weights may then change only as their context's refresh() announces.
+  void keep_weights() { pass_.linears.keep_weights(xdna_gemm::Changes::announced); }
 
   // [tokens, vocabulary], valid until the next call. The batch's targets are not read.
   MatrixView<const float> logits(const Batch& batch);

@@ -70,7 +70,8 @@ class Parameters::Carver {
     const NamedTensor stored{config_.tensor_name(module), part_of(padded.wide, {0, rows}), false,
                              (padded_rows - rows) * config_.channels};
     if (!layout_.packing.tables) whole_.tensors_.push_back(stored);
-    if (layout_.packing.tables && pack_) padded.packed = pack_(head(padded), {&stored, 1});
+    if (layout_.packing.tables && pack_)
+      padded.packed = whole_.packed.emplace_back(pack_(head(padded), {&stored, 1}));
     return padded;
   }
 
@@ -114,7 +115,8 @@ class Parameters::Carver {
       whole_.tensors_.push_back({config_.tensor_name(module.name, "bias"),
                                  xdna_gemm::row_major(own_bias, 1, module.rows.size()), true});
     }
-    if (layout_.packing.blocks && pack_) layer.weight.packed = pack_(layer, to_pack);
+    if (layout_.packing.blocks && pack_)
+      layer.weight.packed = whole_.packed.emplace_back(pack_(layer, to_pack));
     return whole_.linears.emplace_back(layer);
   }
 
@@ -134,8 +136,9 @@ class Parameters::Carver {
   const Config& config_;
 };
 
-Parameters::Parameters(Layout layout, Unallocated /*only to count*/) : layout_(std::move(layout)) {
-  Carver(*this, {}).carve();
+Parameters::Parameters(Layout layout, Unallocated /*only to count*/, const Packer& pack)
+    : layout_(std::move(layout)) {
+  Carver(*this, pack).carve();
 }
 
 Parameters::Parameters(const Layout& layout, const Packer& pack) : layout_(layout) {
@@ -144,7 +147,9 @@ Parameters::Parameters(const Layout& layout, const Packer& pack) : layout_(layou
   Carver(*this, pack).carve();
 }
 
-Parameters::Count Parameters::count(const Layout& layout) { return Parameters(layout, Unallocated{}).count_; }
+Parameters::Count Parameters::count(const Layout& layout, const Packer& pack) {
+  return Parameters(layout, Unallocated{}, pack).count_;
+}
 
 std::string Parameters::embedding_name(const Config& config) {
   return config.tensor_name(config.token_embedding);

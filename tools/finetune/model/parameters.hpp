@@ -9,20 +9,21 @@
 #include <vector>
 
 #include "model/config.hpp"
+#include "model/frozen_matrix.hpp"
 #include "model/lora.hpp"
 #include "support/buffer.hpp"
 #include "xdna_gemm/context.hpp"
 
 namespace finetune {
 
-// Held in f32 or, if it is frozen, perhaps by a context alone. `wide` then has its sizes but no data.
+// Held in f32 or, if it is frozen, perhaps packed into bf16. `wide` then has its sizes but no data.
 struct Weight {
   MatrixView<float> wide;
-  xdna_gemm::PackedMatrix packed;
+  std::shared_ptr<const FrozenMatrix> packed;
 
-  bool is_packed() const { return packed.rows() > 0; }
-  const Bf16* packed_values() const { return static_cast<const Bf16*>(packed.view().data()); }  // by rows
-  InputView view() const { return is_packed() ? packed.view() : InputView(wide); }
+  bool is_packed() const { return packed != nullptr; }
+  const Bf16* packed_values() const { return packed->view().data; }  // by rows
+  InputView view() const { return is_packed() ? InputView(packed->view()) : InputView(wide); }
 };
 
 // What Transformers and PEFT call a layer.
@@ -101,14 +102,14 @@ class Parameters {
   };
 
   // Supplies the [out, in] matrix of `layer`, from a tensor for each of its modules. Those have no data.
-  using Packer =
-      std::function<xdna_gemm::PackedMatrix(const Linear& layer, std::span<const NamedTensor> stored)>;
+  using Packer = std::function<std::shared_ptr<const FrozenMatrix>(const Linear& layer,
+                                                                   std::span<const NamedTensor> stored)>;
 
   // All zeros, but for the matrices that the layout packs, which `pack` supplies in turn.
   explicit Parameters(const Layout& layout, const Packer& pack = {});
 
   // None of these allocates the values.
-  static Count count(const Layout& layout);
+  static Count count(const Layout& layout, const Packer& pack = {});
   static std::string embedding_name(const Config& config);
   static std::string head_module(
       const Config& config);  // the one that owns its weight, as Transformers names it
@@ -139,13 +140,19 @@ class Parameters {
   std::vector<Linear> linears;
   std::vector<Norm> norms;
 
-  std::string packed_fingerprint;  // of the packed matrices as they were read, if there are any
+  std::vector<std::shared_ptr<const FrozenMatrix>> packed;  // in the order in which they were supplied
+  std::vector<std::shared_ptr<const WatchedFile>> mapped_files;
+
+  // For the end of each pass.
+  void check_files_unchanged() const {
+    for (const auto& file : mapped_files) file->check_unchanged();
+  }
 
  private:
   struct Unallocated {};
   class Carver;
 
-  Parameters(Layout layout, Unallocated /*only to count*/);
+  Parameters(Layout layout, Unallocated /*only to count*/, const Packer& pack = {});
 
   Layout layout_;
   Count count_;

@@ -6,6 +6,8 @@
 #include "run/console.hpp"
 #include "train/adapter.hpp"
 #include "train/model_folder.hpp"
+#include "train/npu_copies.hpp"
+#include "xdna_gemm/manifest.hpp"
 
 namespace finetune {
 
@@ -39,7 +41,13 @@ BackendFlags BackendFlags::with_default_share() const {
 }
 
 Backends BackendFlags::open(const Config& config) const {
-  Backends backends(xdna_gemm::cli::make_context(context));
+  xdna_gemm::ContextFlags flags = context;
+  if (backend_name() != "cpu") {
+    flags.cache_bytes = cache_bytes_for(
+        config, context.manifest.empty() ? context.design.design()
+                                         : xdna_gemm::read_manifest(context.manifest).families.at(0).design);
+  }
+  Backends backends(xdna_gemm::cli::make_context(flags));
   rows::use_target(backends.main.cpu_target());
   const std::vector<std::string> layers = Parameters::linear_names(config);
   for (const std::string& choice : layer_formats) {

@@ -38,7 +38,6 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   end_tokens.insert(end_tokens.end(), plan_.data.end_tokens.begin(), plan_.data.end_tokens.end());
   generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling,
            [&](Token token) { tokens.push_back(token); });
-  plan_.backends.clear_caches();  // training has no use for generation's copies
   std::string text = (answers ? "" : command_.prompt) +
                      plan_.model.tokenizer.decode(tokens, !answers && !command_.prompt.empty());
   if (command_.json) return text;

@@ -7,6 +7,7 @@
 #include "train/adapter.hpp"
 #include "train/memory.hpp"
 #include "train/model_folder.hpp"
+#include "train/npu_copies.hpp"
 
 namespace finetune {
 
@@ -96,13 +97,11 @@ double TrainPlan::checked_memory_bytes() {
   constexpr double program_bytes = 100e6;  // with the tokenizer and the GEMMs' workspaces
   const Parameters::Count whole = Parameters::count(model.config);
   const double bf16_copy = sizeof(Bf16) * static_cast<double>(whole.total());
-  const xdna_gemm::Backend backend = backends.main.backend();
-  const double npu_copies =
-      backend == xdna_gemm::Backend::xrt || backend == xdna_gemm::Backend::sim ? 2 * bf16_copy : 0;
+  const double npu_copies = npu_copy_bytes(model.config, backends.main, Directions::both);
   const double training =
       npu_copies + Trainer::memory_bytes(trained, settings, batches, validation.largest_pass(settings.batch),
                                          backends.main);
-  const double frozen = trained.lora ? Parameters::count(frozen_layout(model.folder, backends)).bytes() : 0;
+  const double frozen = trained.lora ? frozen_bytes(model.folder, backends) : 0;
   const double bytes = program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
                        std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
   check_memory(

@@ -85,7 +85,12 @@ std::string describe_values(const Parameters& parameters) {
   for (const NamedTensor& tensor : parameters.tensors())
     wide.add(std::as_bytes(
         std::span(tensor.values.data, tensor.values.rows * tensor.values.cols + tensor.padding)));
-  return "the fingerprint " + wide.text() + parameters.packed_fingerprint;
+  Fingerprint packed;
+  for (const auto& matrix : parameters.packed) {
+    const MatrixView<const Bf16> values = matrix->view();
+    packed.add(std::as_bytes(std::span(values.data, values.rows * values.cols)));
+  }
+  return "the fingerprint " + wide.text() + (parameters.packed.empty() ? "" : packed.text());
 }
 
 std::string describe_layer_formats(const Backends& backends) {

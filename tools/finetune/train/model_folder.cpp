@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "fingerprint.hpp"
 #include "train/memory.hpp"
+#include "train/npu_copies.hpp"
 #include "train/tensors.hpp"
 
 namespace finetune {
@@ -34,7 +34,7 @@ void check_tied(const StoredTensors::Entry& head, const Parameters& weights) {
   const Weight& held = weights.token_embedding;
   const std::span<const float> stored = values.values();
   const auto rounds_to = [](float value, Bf16 packed) {
-    return to_float(xdna_gemm::to_bf16(value)) == to_float(packed);
+    return to_float(xdna_gemm::to_bf16(value)) == to_float(xdna_gemm::to_bf16(to_float(packed)));
   };
   if (held.is_packed() ? std::equal(stored.begin(), stored.end(), held.packed_values(), rounds_to)
                        : std::equal(stored.begin(), stored.end(), held.wide.data))
@@ -45,36 +45,78 @@ void check_tied(const StoredTensors::Entry& head, const Parameters& weights) {
 
 bool rounds(const xdna_gemm::Context& context) { return context.design().format != xdna_gemm::Format::f32; }
 
-using PackLayer = std::function<xdna_gemm::PackedMatrix(const Linear& layer, InputView weight)>;
+// A model's files, from which each tensor is taken once.
+class Loader {
+ public:
+  Loader(const fs::path& folder, const Layout& layout) : folder_(folder), layout_(layout) {
+    const Config& config = layout.config;
+    check_files_suffice(weight_files(folder), config, folder);
+    if (config.ties_head)
+      second_head_ = stored_.tie(config.tensor_name(head_name), Parameters::embedding_name(config));
+  }
 
-Parameters load(const fs::path& folder, const Layout& layout, const PackLayer& pack) {
-  StoredTensors stored(folder);
-  check_files_suffice(weight_files(folder), layout.config, folder);
-  check_memory(Parameters::count(layout).bytes(), "the model in " + folder.string(), "use a smaller one");
+  Parameters load() && {
+    check_memory(Parameters::count(layout_).bytes(), "the model in " + folder_.string(), "use a smaller one");
+    std::map<const xdna_gemm::InputFile*, std::shared_ptr<const WatchedFile>> watched;
+    Parameters weights(layout_, [&](const Linear& layer, std::span<const NamedTensor> parts) {
+      const Stack stack = take(layer, parts);
+      for (const FrozenMatrix::Source& source : stack.sources) {
+        if (!watched[source.file]) watched[source.file] = std::make_shared<WatchedFile>(*source.file);
+      }
+      const auto matrix =
+          std::make_shared<FrozenMatrix>(layer.weight.wide.rows, layer.weight.wide.cols, stack.sources);
+      for (const auto& [i, entry] : stack.to_round)
+        read_rounded(entry, parts[i], &matrix->view()(layer.modules[i].rows.begin, 0));
+      return matrix;
+    });
+    for (const auto& [file, watch] : watched) weights.mapped_files.push_back(watch);
+    read_all(stored_, weights, folder_ / config_name);
+    if (second_head_) check_tied(*second_head_, weights);
+    return weights;
+  }
 
-  const Config& config = layout.config;
-  const auto head = config.ties_head
-                        ? stored.tie(config.tensor_name(head_name), Parameters::embedding_name(config))
-                        : std::nullopt;
+  double mapped_bytes() && {
+    double bytes = 0;
+    Parameters::count(layout_, [&](const Linear& layer, std::span<const NamedTensor> parts) {
+      bytes += static_cast<double>(FrozenMatrix::mapped_bytes(take(layer, parts).sources));
+      return nullptr;
+    });
+    return bytes;
+  }
 
-  Fingerprint packed;
-  Parameters weights(layout, [&](const Linear& layer, std::span<const NamedTensor> parts) {
-    Matrix<Bf16> values(layer.weight.wide.rows, layer.weight.wide.cols);
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      read_rounded(stored.take(parts[i].name, folder / config_name), parts[i],
-                   &values(layer.modules[i].rows.begin, 0));
-    packed.add(std::as_bytes(values.values()));
-    return pack(layer, values);
-  });
-  if (layout.packing.blocks) weights.packed_fingerprint = packed.text();
-  read_all(stored, weights, folder / config_name);
-  if (head) check_tied(*head, weights);
-  return weights;
-}
+ private:
+  // The tensors of one packed matrix.
+  struct Stack {
+    std::vector<FrozenMatrix::Source> sources;
+    std::map<std::size_t, StoredTensors::Entry> to_round;  // by module
+  };
+
+  Stack take(const Linear& layer, std::span<const NamedTensor> parts) {
+    const Index row_bytes = layer.weight.wide.cols * Index{sizeof(Bf16)};
+    Stack stack;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const StoredTensors::Entry entry = stored_.take(parts[i].name, folder_ / config_name);
+      const Index first_row = layer.modules[i].rows.begin;
+      if (is_stored_as_packed(entry, parts[i])) {
+        stack.sources.push_back({{first_row * row_bytes, (first_row + parts[i].values.rows) * row_bytes},
+                                 &entry.file->file(),
+                                 static_cast<Index>(entry.file->offset_bytes(*entry.tensor))});
+      } else {
+        stack.to_round[i] = entry;
+      }
+    }
+    return stack;
+  }
+
+  const fs::path& folder_;
+  const Layout& layout_;
+  StoredTensors stored_{folder_};
+  std::optional<StoredTensors::Entry> second_head_;
+};
 
 }  // namespace
 
-Parameters load_weights(const fs::path& folder) { return load(folder, read_config(folder), {}); }
+Parameters load_weights(const fs::path& folder) { return Loader(folder, read_config(folder)).load(); }
 
 // The blocks' matrices are read only by products, which may round them anyway. An embedding is looked up.
 Layout frozen_layout(const fs::path& folder, const Backends& backends) {
@@ -90,15 +132,13 @@ Layout frozen_layout(const fs::path& folder, const Backends& backends) {
 }
 
 Parameters load_frozen_weights(const fs::path& folder, const Backends& backends) {
-  // A context in f32 would widen a bf16 file's weights.
-  const xdna_gemm::Context bf16 =
-      cpu_context(backends.main, xdna_gemm::Format::bf16, backends.main.threads());
-  return load(folder, frozen_layout(folder, backends), [&](const Linear& layer, InputView weight) {
-    const auto on_main = [&](const Module& module) { return &backends.of(module.name) == &backends.main; };
-    const xdna_gemm::Context& owner =
-        std::ranges::any_of(layer.modules, on_main) ? backends.main : backends.of(layer.modules.front().name);
-    return (rounds(owner) ? owner : bf16).pack(weight);
-  });
+  return Loader(folder, frozen_layout(folder, backends)).load();
+}
+
+double frozen_bytes(const fs::path& folder, const Backends& backends) {
+  const Layout layout = frozen_layout(folder, backends);
+  return Parameters::count(layout).bytes() -
+         (makes_npu_copies(backends.main) ? Loader(folder, layout).mapped_bytes() : 0);
 }
 
 void save_tensors(const Parameters& parameters, const fs::path& file, xdna_gemm::TensorMetadata notes,

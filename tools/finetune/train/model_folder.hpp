@@ -21,8 +21,12 @@ Parameters load_weights(const std::filesystem::path& folder);
 // For weights that are not trained: it packs as many as it can with no change to any result.
 Layout frozen_layout(const std::filesystem::path& folder, const Backends& backends);
 
-// In that layout. Each matrix goes into the context of its layer as it is read.
+// In that layout.
 Parameters load_frozen_weights(const std::filesystem::path& folder, const Backends& backends);
+
+// What those weights would take. Where an NPU copies them, the kernel may drop what is mapped, so that does
+// not count.
+double frozen_bytes(const std::filesystem::path& folder, const Backends& backends);
 
 // Atomically. GPT-2's are named as in openai-community/gpt2: without the "transformer." prefix.
 void save_tensors(const Parameters& parameters, const std::filesystem::path& file,

@@ -65,18 +65,17 @@ void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& na
   copy_in_blocks(stored, tensor.values, std::identity());
 }
 
+bool is_stored_as_packed(const StoredTensors::Entry& stored, const NamedTensor& tensor) {
+  check_shape(*stored.file, stored.tensor->name, tensor);
+  return tensor.values.col_stride == 1 && stored.tensor->dtype == "BF16";
+}
+
 void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded) {
-  const std::string& name = stored.tensor->name;
-  check_shape(*stored.file, name, tensor);
   const MatrixView<float> shape = tensor.values;
-  const MatrixView<Bf16> values{rounded, shape.rows, shape.cols, shape.row_stride, shape.col_stride};
-  if (values.col_stride == 1 && stored.tensor->dtype == "BF16") {
-    stored.file->read_bf16(name, storage_of(values));
-  } else {
-    Matrix<float> wide(values.rows, values.cols);
-    stored.file->read(name, wide.values());
-    copy_in_blocks(wide, values, xdna_gemm::to_bf16);
-  }
+  Matrix<float> wide(shape.rows, shape.cols);
+  stored.file->read(stored.tensor->name, wide.values());
+  copy_in_blocks(wide, MatrixView<Bf16>{rounded, shape.rows, shape.cols, shape.row_stride, shape.col_stride},
+                 xdna_gemm::to_bf16);
 }
 
 void declare_tensors(const Parameters& parameters, const std::string& prefix,

@@ -19,7 +19,10 @@ void read_all(StoredTensors& stored, Parameters& parameters, const std::filesyst
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor);
 
-// The same, rounded, into a dense [out, in] matrix. `tensor` gives only the shape and the orientation.
+// The same check. Whether a FrozenMatrix can take the file's bytes as they are.
+bool is_stored_as_packed(const StoredTensors::Entry& stored, const NamedTensor& tensor);
+
+// `tensor` gives only the shape, which has been checked, and the strides.
 void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded);
 
 // `type` is that of the file.
