@@ -130,6 +130,14 @@ std::vector<Call> drawn_shapes(Operands& operands, unsigned seed) {
   return calls;
 }
 
+std::vector<Call> door_shapes(Operands& operands) {
+  std::vector<Call> calls;
+  for (const auto [m, k, n] :
+       {Shape{7, 13, 5}, {50, 90, 70}, {3, 700, 1900}, {333, 777, 555}, {1500, 2100, 1300}})
+    add(calls, "x W^T", {"", operands.make(m, k), operands.make(n, k).transposed(), operands.make(m, n)});
+  return calls;
+}
+
 std::vector<Call> large_shapes(Operands& operands) {
   std::vector<Call> calls;
   for (Index size = 1024; size <= 4096; size *= 2)

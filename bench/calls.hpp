@@ -44,6 +44,9 @@ std::vector<Call> tiny_shapes(Operands& operands);
 // columns. They have from 10^5 to 10^9 multiply-adds.
 std::vector<Call> drawn_shapes(Operands& operands, unsigned seed);
 
+// Five of x W^T, from tiny to large, which doors.py has too.
+std::vector<Call> door_shapes(Operands& operands);
+
 // Larger cubes, a Llama 7B layer and 4096 tokens.
 std::vector<Call> large_shapes(Operands& operands);
 

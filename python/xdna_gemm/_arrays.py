@@ -1,11 +1,14 @@
 """Hands NumPy arrays and PyTorch tensors to the extension without copies, and without importing PyTorch."""
 
+import functools
 import sys
 from typing import Any, Protocol
 
 import numpy as np
 
 from ._errors import Error
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Array(Protocol):
@@ -22,6 +25,11 @@ def _is_tensor(array: object) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
+@functools.lru_cache(maxsize=16)  # NumPy takes longer to spell a type than a small product takes
+def _name_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def _checked(name: str, array: Any, ndim: int, dtypes: tuple[str, ...]) -> Any:
     if _is_tensor(array):
         torch = sys.modules["torch"]
@@ -34,7 +42,7 @@ def _checked(name: str, array: Any, ndim: int, dtypes: tuple[str, ...]) -> Any:
         array = array.detach()
     elif not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, not {type(array).__name__}")
-    dtype = str(array.dtype).removeprefix("torch.")
+    dtype = _name_of(array.dtype)
     if dtype == "|V2" and ndim == 2:  # as np.load returns the bfloat16 of ml_dtypes
         dtype = "bfloat16"
     if dtype in ("uint16", "int16") and "bfloat16" in dtypes:
@@ -47,6 +55,20 @@ def _checked(name: str, array: Any, ndim: int, dtypes: tuple[str, ...]) -> Any:
     if array.ndim != ndim:
         raise Error(f"{name} must be {ndim}-dimensional, but has the shape {tuple(array.shape)}: reshape it")
     return array
+
+
+def as_it_lies(array: Any) -> object | None:
+    """For one call of the extension: a float32 matrix that needs no further look. Otherwise None."""
+    if type(array) is np.ndarray:
+        return array if array.dtype is _FLOAT32 and array.ndim == 2 and array.flags.aligned else None
+    torch = sys.modules.get("torch")
+    if torch is None or type(array) is not torch.Tensor or array.dtype is not torch.float32:
+        return None
+    is_plain = array.ndim == 2 and array.is_cpu and array.layout is torch.strided
+    if not is_plain or array.requires_grad or array.is_neg():
+        return None
+    capsule: object = torch.utils.dlpack.to_dlpack(array)
+    return capsule
 
 
 def readable(name: str, array: Array) -> object:
@@ -107,5 +129,5 @@ def bias_values(bias: Array, columns: int) -> object:
 def new_result(like: Array, *shape: int) -> Any:
     if _is_tensor(like):
         torch = sys.modules["torch"]
-        return torch.empty(shape, dtype=torch.float32, device="cpu")
+        return torch.empty(*shape, dtype=torch.float32, device="cpu")
     return np.empty(shape, np.float32)

@@ -65,6 +65,18 @@ def matmul(
 
     `out` may hold float32 or bfloat16. Without it the result is a new float32 array of the same kind as `a`.
     """
+    is_bare = out is bias is pre_activation is None and activation is None and beta == 0
+    if (
+        is_bare
+        and (left := _arrays.as_it_lies(a)) is not None
+        and (right := _arrays.as_it_lies(b)) is not None
+    ):
+        result = _arrays.new_result(a, a.shape[0], b.shape[1])
+        c = _arrays.as_it_lies(result)
+        (context or _default_context())._for_product().gemm(
+            left, right, _native.Destination(c, alpha, 0, None, "none", None)
+        )
+        return result
     call = _prepare(
         a,
         b,
@@ -192,7 +204,7 @@ def _prepare(
     pre_activation: Array | None = None,
     context: Context | None = None,
 ) -> _Call:
-    if activation not in (None, *get_args(Activation)):
+    if activation is not None and activation not in get_args(Activation):
         raise Error(f"there is no activation {activation!r}: use one of {get_args(Activation)}, or None")
     left = _arrays.readable("A", a)
     if isinstance(b, PackedMatrix):

@@ -7,6 +7,7 @@
 #include "support/cgroup.hpp"
 #include "tests/finetune/workshop.hpp"
 #include "tests/support/errors.hpp"
+#include "train/adapter.hpp"
 #include "train/npu_copies.hpp"
 
 namespace finetune {

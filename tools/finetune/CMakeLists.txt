@@ -44,6 +44,8 @@ xdna_gemm_configure(xdna-finetune)
 target_link_libraries(xdna-finetune PRIVATE finetune xdna_gemm_tools_common xdna_gemm CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The commands only parse, call and print, and optimising CLI11 is slow.
 target_compile_options(xdna-finetune PRIVATE -O0)
+# The linker keeps the first copy of a template that it meets, which must be the optimised one.
+target_link_options(xdna-finetune PRIVATE LINKER:--whole-archive,$<TARGET_FILE:finetune>,--no-whole-archive)
 
 # The program looks for its Python helper in ../share/xdna_gemm. A build tree links to the source and to a Python.
 find_program(XDNA_GEMM_HELPER_PYTHON python3 DOC "A Python with Jinja2 and PyArrow, for xdna-finetune")
