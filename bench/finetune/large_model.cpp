@@ -109,6 +109,7 @@ void large_model(benchmark::State& state, int threads) {
       figure("GB estimated") =
           (finetune::frozen_bytes(folder.path, npu) +
            finetune::npu_copy_bytes(config, npu, finetune::Directions::both) +
+           finetune::npu_buffer_bytes(config, npu) +
            finetune::Trainer::memory_bytes(adapter.weights.layout(), run, batches, {}, npu)) /
           1e9;
       figure("seconds to load") = loading;

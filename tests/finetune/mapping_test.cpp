@@ -4,6 +4,7 @@
 #include "fingerprint.hpp"
 #include "model/decoder.hpp"
 #include "model/model.hpp"
+#include "run/train_plan.hpp"
 #include "support/cgroup.hpp"
 #include "tests/finetune/workshop.hpp"
 #include "tests/support/errors.hpp"
@@ -105,6 +106,23 @@ TEST_CASE_FIXTURE(MappedWorkshop, "the estimate of an NPU's copies is what a ste
     CHECK(npu_copy_bytes(weights.config(), sim, Directions::both) == sim.cached_bytes());
     CHECK(frozen_bytes(folder / "model", sim) < frozen_bytes(folder / "model", cpu) / 2);
   }
+}
+
+TEST_CASE_FIXTURE(ChatWorkshop, "a run recomputes only if it would not fit otherwise") {
+  const auto recomputes = [&](double activations_over_memory) {
+    // The gate and up of 20 layers, for 256 tokens.
+    const auto width = static_cast<Index>(activations_over_memory * xdna_gemm::memory_limit_bytes() /
+                                          (20 * 256 * 2 * sizeof(float)));
+    write_llama_config(fmt::format(
+        R"("num_hidden_layers": 20, "hidden_size": 4, "head_dim": 2, "intermediate_size": {})", width));
+    TrainCommand command{
+        .model = folder / "model", .settings = {.batch = 16, .validation_tokens = 0}, .steps = 1};
+    command.data.path = folder / "data.txt";
+    command.data.context = 16;
+    return TrainPlan(command).settings.recompute;
+  };
+  CHECK(!recomputes(0.3));
+  CHECK(recomputes(1.2));
 }
 
 TEST_CASE("the cache of a model that takes much of the memory has room for its copies") {

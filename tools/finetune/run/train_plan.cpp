@@ -93,21 +93,26 @@ std::optional<Dataset> TrainPlan::read_validation_data() const {
 }
 
 // A sample needs packed weights, but not while the optimiser's state is in memory.
-double TrainPlan::checked_memory_bytes() {
+double TrainPlan::needed_bytes() {
   constexpr double program_bytes = 100e6;  // with the tokenizer and the GEMMs' workspaces
   const Parameters::Count whole = Parameters::count(model.config);
   const double bf16_copy = sizeof(Bf16) * static_cast<double>(whole.total());
-  const double npu_copies = npu_copy_bytes(model.config, backends.main, Directions::both);
-  const double training =
-      npu_copies + Trainer::memory_bytes(trained, settings, batches, validation.largest_pass(settings.batch),
-                                         backends.main);
+  const double training = npu_copy_bytes(model.config, backends.main, Directions::both) +
+                          npu_buffer_bytes(model.config, backends.main) +
+                          Trainer::memory_bytes(trained, settings, batches,
+                                                validation.largest_pass(settings.batch), backends.main);
   const double frozen = trained.lora ? frozen_bytes(model.folder, backends) : 0;
-  const double bytes = program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
-                       std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
-  check_memory(
-      bytes, "training",
-      fmt::format("lower --batch or --context and raise --accumulate, {}{}or use a smaller model",
-                  settings.recompute ? "" : "add --recompute, ", trained.lora ? "" : "add --lora-rank 8, "));
+  return program_bytes + sizeof(Token) * static_cast<double>(data.tokens.size()) + frozen +
+         std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
+}
+
+// Recomputing changes no result, so it is better than a refusal.
+double TrainPlan::checked_memory_bytes() {
+  settings.recompute = settings.recompute || needed_bytes() > xdna_gemm::memory_limit_bytes();
+  const double bytes = needed_bytes();
+  check_memory(bytes, "training",
+               fmt::format("lower --batch or --context and raise --accumulate, {}or use a smaller model",
+                           trained.lora ? "" : "add --lora-rank 8, "));
   return bytes;
 }
 
@@ -160,7 +165,7 @@ std::string TrainPlan::describe() const {
   const Index sequences_per_step = settings.accumulate * settings.batch;
   return fmt::format(
       "Training {:.1f}M parameters{} on {}: {} steps of {}, which is {:.2f} epochs, in about {:.1f} GB of "
-      "memory",
+      "memory{}",
       Parameters::count(trained).total() / 1e6,
       trained.lora
           ? fmt::format(
@@ -170,7 +175,8 @@ std::string TrainPlan::describe() const {
       data.has_examples() ? fmt::format("{} examples", batches.sequences_per_epoch())
                           : fmt::format("{} tokens", data.tokens.size()),
       settings.steps, data.has_examples() ? sequences_per_step : settings.tokens_per_step(),
-      1.0 * settings.steps * sequences_per_step / batches.sequences_per_epoch(), memory_bytes / 1e9);
+      1.0 * settings.steps * sequences_per_step / batches.sequences_per_epoch(), memory_bytes / 1e9,
+      settings.recompute && !command_.settings.recompute ? ", with --recompute so that it fits" : "");
 }
 
 }  // namespace finetune

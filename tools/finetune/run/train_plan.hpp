@@ -29,6 +29,7 @@ class TrainPlan {
   std::vector<Token> adapt_end_tokens();
   std::optional<Dataset> read_validation_data() const;
   Settings checked_settings() const;
+  double needed_bytes();
   double checked_memory_bytes();
   Batches cut_batches();
   Sequences choose_validation() const;
@@ -48,7 +49,7 @@ class TrainPlan {
   const std::optional<Dataset> validation_data = read_validation_data();
   Batches batches = cut_batches();  // it completes the settings
   const Sequences validation = choose_validation();
-  const double memory_bytes = checked_memory_bytes();
+  const double memory_bytes = checked_memory_bytes();  // it may turn on settings.recompute
 };
 
 }  // namespace finetune

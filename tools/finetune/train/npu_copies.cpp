@@ -4,6 +4,7 @@
 
 #include "support/cgroup.hpp"
 #include "xdna_gemm/layout.hpp"
+#include "xdna_gemm/workload.hpp"
 
 namespace finetune {
 namespace {
@@ -32,6 +33,11 @@ double npu_copy_bytes(const Config& config, const xdna_gemm::Context& context, D
   const double share = context.npu_share().value_or(1);
   return (share == xdna_gemm::automatic_share ? 1 : share) *
          whole_copy_bytes(config, context.design(), directions);
+}
+
+double npu_buffer_bytes(const Config& config, const xdna_gemm::Context& context) {
+  const auto logits = static_cast<double>(xdna_gemm::max_head_slice_rows * config.padded_vocabulary);
+  return makes_npu_copies(context) ? logits * (sizeof(float) + sizeof(Bf16)) : 0;
 }
 
 std::optional<std::size_t> cache_bytes_for(const Config& config, const xdna_gemm::Design& design) {

@@ -14,6 +14,9 @@ inline bool makes_npu_copies(const xdna_gemm::Context& context) {
 
 double npu_copy_bytes(const Config& config, const xdna_gemm::Context& context, Directions directions);
 
+// The largest buffers of its products: those of a slice of the logits, and of their gradient.
+double npu_buffer_bytes(const Config& config, const xdna_gemm::Context& context);
+
 // A ContextOptions::cache_bytes with room for them all, unless the default has that.
 std::optional<std::size_t> cache_bytes_for(const Config& config, const xdna_gemm::Design& design);
 
