@@ -20,8 +20,9 @@ constexpr int queued_parts = 4;
 
 // Only OpenMP's threads are watched, since the caller's own may spin in the deputies' way. So a spell of
 // crowding is tested by ending it, and the longer it has lasted, the later it is tested again.
-constexpr Clock::duration shortest_spell = 200ms;
-constexpr Clock::duration longest_spell = 5s;
+constexpr Clock::duration shortest_spell = 400ms;
+constexpr Clock::duration longest_spell = 8s;
+constexpr int spell_growth = 8;
 
 // Longer than the turn of a thread that takes turns with another.
 constexpr auto spell_of_new_leader = 2s;
@@ -59,7 +60,7 @@ void watch_for_crowding() {
   const Clock::time_point last_end = crowded_until;
   if (watched_since > last_end && (queued - queued_before) * queued_parts > now - watched_since) {
     if (watched_since - last_end > shortest_spell) crowded_since = now;
-    assume_crowding(std::clamp(2 * (now - crowded_since.load()), shortest_spell, longest_spell));
+    assume_crowding(std::clamp(spell_growth * (now - crowded_since.load()), shortest_spell, longest_spell));
   }
   watched_since = now;
   queued_before = queued;
