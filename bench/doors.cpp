@@ -30,8 +30,8 @@ void doors(benchmark::State& state, int threads) {
   const std::vector<Call> calls = door_shapes(operands);
   const PeerRace result(state, calls, threads, {through_c(threads)});
   for (const auto& [kind, seconds] : result.times[0].by_kind) {
-    state.counters[kind + ": ms a call"] =
-        1e3 * seconds / static_cast<double>(std::ranges::count(calls, kind, &Call::kind));
+    state.counters[kind + ": microseconds a call"] =
+        1e6 * seconds / static_cast<double>(std::ranges::count(calls, kind, &Call::kind));
     state.counters[kind + ": C, x the faster"] =
         result.compare(state, kind) * seconds / result.times[1].by_kind.at(kind);
   }

@@ -6,6 +6,7 @@
 #include <array>
 #include <ctime>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "src/runtime/progress.hpp"
@@ -119,6 +120,9 @@ void forget_deputies() {
 
 void lead_deputies(int threads, TeamWork work) {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, forget_deputies);
+  // More would gain nothing, and their stacks come on top of OpenMP's.
+  static const int most_threads = 1 + static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  threads = std::min(threads, most_threads);
   int team_size = 1;
   for (auto* deputy = deputies.begin(); team_size < threads && deputy != deputies.end(); ++deputy) {
     if (!deputy->hire()) continue;
