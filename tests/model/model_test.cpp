@@ -187,6 +187,12 @@ TEST_CASE("the decoder's cache gives the bits of a whole forward pass") {
     }
     CHECK_ERROR(decoder.feed(std::span(trial.tokens).first(1)),
                 "a context of 102 tokens is past the model's limit of 101");
+
+    const std::span<const Token> start = std::span(trial.tokens).first(6);  // LongRoPE turns it another way
+    decoder.rewind_for(start);
+    CHECK(decoder.length() == 5);
+    CHECK(std::ranges::equal(decoder.feed(start.last(1)),
+                             std::span(&model.logits(trial.part(0, 6))(5, 0), tiny.vocabulary)));
   });
 }
 

@@ -21,6 +21,8 @@ struct EvalCommand {
   DataFlags data;
   Index batch = Settings{}.batch;
   std::optional<Index> max_tokens;
+  bool generates = false;
+  std::optional<std::filesystem::path> before;  // the model that was tuned whole
   BackendFlags backend;
   bool json = false;
 };
@@ -32,6 +34,15 @@ struct GenerateCommand {
   bool chat = false;
   std::optional<std::string> system;
   Sampling sampling;
+  BackendFlags backend;
+  bool json = false;
+};
+
+struct ChatCommand {
+  std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
+  std::optional<std::string> system;
+  Sampling sampling{.tokens = 1024};
   BackendFlags backend;
   bool json = false;
 };
@@ -64,6 +75,7 @@ struct TokenizeCommand {
 ExitStatus execute(const TrainCommand& command);
 ExitStatus execute(const EvalCommand& command);
 ExitStatus execute(const GenerateCommand& command);
+ExitStatus execute(const ChatCommand& command);
 ExitStatus execute(const ShowCommand& command);
 ExitStatus execute(const MergeCommand& command);
 ExitStatus execute(const TokenizeCommand& command);

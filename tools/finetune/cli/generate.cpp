@@ -1,6 +1,4 @@
 // xdna-finetune generate: continues or answers a prompt, printing as it goes.
-#include <cmath>
-
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
 #include "run/console.hpp"
@@ -8,12 +6,7 @@
 namespace finetune::cli {
 
 ExitStatus execute(const GenerateCommand& command) {
-  if (const double temperature = command.sampling.temperature;
-      temperature < 0 || !std::isfinite(temperature)) {
-    fail(ErrorCode::invalid_argument, "--temperature is {}, but must be finite and at least 0", temperature);
-  }
-  if (const double top_p = command.sampling.top_p; !(top_p > 0 && top_p <= 1))
-    fail(ErrorCode::invalid_argument, "--top-p is {}, but must be above 0 and at most 1", top_p);
+  check_sampling(command.sampling);
   const ModelText text{command.model, command.adapter};
   const Backends backends = command.backend.with_default_share().open(text.config);
   std::vector<Message> messages{{"user", command.prompt}};
@@ -30,8 +23,10 @@ ExitStatus execute(const GenerateCommand& command) {
   const bool continues = !command.chat && !command.prompt.empty();
   DecodeStream stream(text.tokenizer, continues);
   if (!command.json && !command.chat) print(command.prompt);
-  generate(decoder, text.tokenizer, prompt, end_tokens, command.sampling,
-           [&](Token token) { command.json ? tokens.push_back(token) : print(stream.next(token)); });
+  generate(decoder, text.tokenizer, prompt, end_tokens, command.sampling, [&](Token token) {
+    command.json ? tokens.push_back(token) : print(stream.next(token));
+    return true;
+  });
   if (command.json) {
     print_generation_json(command.prompt, text.tokenizer.decode(tokens, continues), tokens);
   } else {

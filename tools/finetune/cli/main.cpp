@@ -184,7 +184,22 @@ void declare(CLI::App& app, EvalCommand& command) {
   group.value("--batch", command.batch, "N", "Sequences in a pass");
   declare_lengths(group, command.data);
   group.count("--tokens", command.max_tokens, 1, "Stop after this many; by default at the file's end");
+  CLI::Option* const generates =
+      group.flag("--generate", command.generates,
+                 "Also answer each question, before and after tuning, and count exact matches");
+  group
+      .value("--before", command.before, "MODEL",
+             "The model before tuning; by default the one under --adapter")
+      ->needs(generates);
   declare(app, command.backend);
+}
+
+void declare(const Group& group, Sampling& sampling) {
+  group.count("--tokens", sampling.tokens, 1, "The most tokens to add");
+  group.value("--temperature", sampling.temperature, "X", "0 always takes the likeliest token");
+  group.count("--top-k", sampling.top_k, 0, "Choose among this many tokens; 0 for all");
+  group.value("--top-p", sampling.top_p, "X", "Of those, the fewest that have this much of the probability");
+  group.value("--seed", sampling.seed, "N", "The same seed gives the same text");
 }
 
 void declare(CLI::App& app, GenerateCommand& command) {
@@ -195,12 +210,15 @@ void declare(CLI::App& app, GenerateCommand& command) {
       group.flag("--chat", command.chat, "Answer the prompt, through the model's chat template");
   group.value("--system", command.system, "TEXT", "The chat's system prompt; by default the template's")
       ->needs(chat);
-  group.count("--tokens", command.sampling.tokens, 1, "The most tokens to add");
-  group.value("--temperature", command.sampling.temperature, "X", "0 always takes the likeliest token");
-  group.count("--top-k", command.sampling.top_k, 0, "Choose among this many tokens; 0 for all");
-  group.value("--top-p", command.sampling.top_p, "X",
-              "Of those, the fewest that have this much of the probability");
-  group.value("--seed", command.sampling.seed, "N", "The same seed gives the same text");
+  declare(group, command.sampling);
+  declare(app, command.backend);
+}
+
+void declare(CLI::App& app, ChatCommand& command) {
+  Group{app, "Files"}.value("--adapter", command.adapter, "DIR", "A LoRA adapter, from train or from PEFT");
+  const Group group{app, "Sampling"};
+  group.value("--system", command.system, "TEXT", "The system prompt; by default the template's");
+  declare(group, command.sampling);
   declare(app, command.backend);
 }
 
@@ -267,6 +285,7 @@ ExitStatus dispatch(int argc, char** argv) {
   add_command<TrainCommand>(app, status, "train", "Fine-tune a model on a file");
   add_command<EvalCommand>(app, status, "eval", "Measure a model's loss and perplexity on a file");
   add_command<GenerateCommand>(app, status, "generate", "Continue or answer a prompt");
+  add_command<ChatCommand>(app, status, "chat", "Hold a conversation with a model");
   add_command<ShowCommand>(app, status, "show",
                            "Print an example as the model will see it, with the scored part marked",
                            ModelFiles::tokenizer);

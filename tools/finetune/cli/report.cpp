@@ -95,6 +95,46 @@ std::string describe_padding(const xdna_gemm::Context& context) {
   return text + "\n";
 }
 
+Index count_matches(const std::vector<GivenAnswer>& answers) {
+  return std::ranges::count(answers, true, &GivenAnswer::matches);
+}
+
+Json quiz_json(const QuizResults& quiz) {
+  const auto& [questions, before, after] = quiz;
+  Json misses = Json::array();
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    if (after[i].matches) continue;
+    misses.push_back({{"example", i + 1},
+                      {"question", questions[i].text},
+                      {"expected", questions[i].expected},
+                      {"before", before.empty() ? Json() : Json(before[i].text)},
+                      {"after", after[i].text}});
+  }
+  return {
+      {"questions", questions.size()},
+      {"exact_matches",
+       {{"before", before.empty() ? Json() : Json(count_matches(before))}, {"after", count_matches(after)}}},
+      {"misses", misses}};
+}
+
+std::string describe_quiz(const QuizResults& quiz) {
+  constexpr std::size_t most_shown = 20;
+  const Json results = quiz_json(quiz);
+  const Json& misses = results["misses"];
+  std::string text;
+  for (std::size_t i = 0; i < std::min(misses.size(), most_shown); ++i) {
+    text += fmt::format("Example {}\n", misses[i]["example"].dump());
+    for (const char* part : {"question", "expected", "before", "after"}) {
+      if (!misses[i][part].is_null()) text += fmt::format("  {:<10}{}\n", part, misses[i][part].dump());
+    }
+  }
+  if (misses.size() > most_shown)
+    text += fmt::format("and {} more misses, which --json lists\n", misses.size() - most_shown);
+  return fmt::format(
+      "{}Exact matches: {} of {}{}\n", text, count_matches(quiz.after), quiz.after.size(),
+      quiz.before.empty() ? "" : fmt::format(", from {} before tuning", count_matches(quiz.before)));
+}
+
 }  // namespace
 
 void print_training(const TrainReport& report, bool json) {
@@ -118,16 +158,25 @@ void print_training(const TrainReport& report, bool json) {
   print(fmt::format("Saved {} in {:.1f} s\n", report.out.string(), report.saving_seconds));
 }
 
-void print_evaluation(double loss, Index tokens, const DataNotes& notes, const xdna_gemm::Context& context,
-                      bool json) {
+void print_evaluation(double loss, Index tokens, const DataNotes& notes, const QuizResults& quiz,
+                      const xdna_gemm::Context& context, bool json) {
   if (json) {
-    print_json(with_backend(
-        {{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}, {"data_notes", notes}},
-        context));
-  } else {
-    print(fmt::format("Loss {:.4f} and perplexity {:.2f} over {} tokens, in {}\n", loss, std::exp(loss),
-                      tokens, describe(context)));
+    Json fields{{"loss", loss}, {"perplexity", std::exp(loss)}, {"tokens", tokens}, {"data_notes", notes}};
+    if (!quiz.after.empty()) fields.update(quiz_json(quiz));
+    return print_json(with_backend(fields, context));
   }
+  if (!quiz.after.empty()) print(describe_quiz(quiz));
+  print(fmt::format("Loss {:.4f} and perplexity {:.2f} over {} tokens, in {}\n", loss, std::exp(loss), tokens,
+                    describe(context)));
+}
+
+void print_answer_json(const Conversation::Answer& answer) {
+  print_json({{"text", answer.text},
+              {"tokens", answer.tokens},
+              {"whole", answer.is_whole},
+              {"prompt_tokens", answer.prompt_tokens},
+              {"cached_tokens", answer.cached_tokens},
+              {"forgotten_turns", answer.forgotten_turns}});
 }
 
 void print_generation_json(const std::string& prompt, const std::string& text,

@@ -19,7 +19,9 @@ class Decoder {
 
   const Config& config() const { return pass_.config; }
   Index length() const { return length_; }
-  void reset() { length_ = 0; }
+
+  // Keeps in the cache what `tokens` start with, but for their last, which is yet to give its logits.
+  void rewind_for(std::span<const Token> tokens);
 
  private:
   Pass pass_;
@@ -28,6 +30,7 @@ class Decoder {
   std::vector<KeyCache> caches_;  // for each block
   std::vector<Token> tokens_;     // the first length_ of them are in the caches
   Index length_ = 0;
+  Index turned_length_ = 0;  // of the sequence for which the cached keys were turned
   Matrix<float> logits_;
 };
 

@@ -36,8 +36,10 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   std::vector<Token> tokens;
   std::vector<Token> end_tokens = plan_.model.end_tokens();
   end_tokens.insert(end_tokens.end(), plan_.data.end_tokens.begin(), plan_.data.end_tokens.end());
-  generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling,
-           [&](Token token) { tokens.push_back(token); });
+  generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling, [&](Token token) {
+    tokens.push_back(token);
+    return true;
+  });
   std::string text = (answers ? "" : command_.prompt) +
                      plan_.model.tokenizer.decode(tokens, !answers && !command_.prompt.empty());
   if (command_.json) return text;

@@ -23,6 +23,7 @@ class StopSignals {
 
   // The signal's number, or 0.
   static int received() { return received_; }
+  static void forget() { received_ = 0; }
 
  private:
   struct Handler {

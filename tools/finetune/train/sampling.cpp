@@ -6,6 +6,14 @@
 
 namespace finetune {
 
+void check_sampling(const Sampling& sampling) {
+  if (sampling.temperature < 0 || !std::isfinite(sampling.temperature))
+    fail(ErrorCode::invalid_argument, "--temperature is {}, but must be finite and at least 0",
+         sampling.temperature);
+  if (!(sampling.top_p > 0 && sampling.top_p <= 1))
+    fail(ErrorCode::invalid_argument, "--top-p is {}, but must be above 0 and at most 1", sampling.top_p);
+}
+
 Token sample_token(std::span<const float> logits, const Sampling& sampling, Random& random) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     fail(ErrorCode::bad_file, "the model's logits are not finite: its weights are damaged");
@@ -61,25 +69,26 @@ void check_vocabulary(std::span<const Token> tokens, const Config& config, std::
        *stranger, config.vocabulary);
 }
 
-void generate(Decoder& decoder, const Tokenizer& tokenizer, std::span<const Token> prompt,
+bool generate(Decoder& decoder, const Tokenizer& tokenizer, std::span<const Token> prompt,
               std::span<const Token> end_tokens, const Sampling& sampling,
-              const std::function<void(Token)>& take) {
+              const std::function<bool(Token)>& take) {
   const Config& config = decoder.config();
   const Index spellable = std::min(config.vocabulary, tokenizer.size());
-  decoder.reset();
+  decoder.rewind_for(prompt);
   Random random(sampling.seed);
   std::vector<Token> window(prompt.begin(), prompt.end());
   for (Index count = 0; count < sampling.tokens; ++count) {
     if (std::ssize(window) > config.positions) {
       window.erase(window.begin(), window.end() - (config.positions + 1) / 2);
-      decoder.reset();
+      decoder.rewind_for(window);
     }
     const std::span<const float> logits = decoder.feed(std::span(window).subspan(decoder.length()));
     const Token token = sample_token(logits.first(spellable), sampling, random);
-    if (std::ranges::count(end_tokens, token) > 0) return;
+    if (std::ranges::count(end_tokens, token) > 0) return true;
     window.push_back(token);
-    take(token);
+    if (!take(token)) break;
   }
+  return false;
 }
 
 }  // namespace finetune
