@@ -81,5 +81,16 @@ TEST_CASE_FIXTURE(
   check_refused(R"("$0" chat --model model <questions)", "shorten it");
 }
 
+TEST_CASE_FIXTURE(Talk, "a run picks a free folder, and the command that it prints chats with its result") {
+  const std::string briefly = tune + "--lora-rank 2 --steps 1";
+  CHECK(holds(succeed(briefly), " chat --adapter finetuned\n"));
+  CHECK(holds(succeed(briefly), " export --adapter finetuned-2 --out finetuned-2/model.gguf\n"));
+  CHECK(holds(succeed(briefly + " --overwrite"), "Saved finetuned-2 "));
+  const std::string printed = succeed(briefly + R"( --out "it's \$HOME")");
+  const std::size_t start = printed.find('\n', printed.find("To try it")) + 1;
+  const std::string command = printed.substr(start, printed.find('\n', start) - start);
+  CHECK(holds(succeed("echo Hello | " + command + " --tokens 2 --json"), "prompt_tokens"));
+}
+
 }  // namespace
 }  // namespace finetune

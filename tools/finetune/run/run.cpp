@@ -264,7 +264,9 @@ class Run {
   TrainReport report_{.context = context_,
                       .memory_bytes = plan_.memory_bytes,
                       .out = command_.out,
-                      .data_notes = plan_.data.notes};
+                      .data_notes = plan_.data.notes,
+                      .is_adapter = plan_.trained.lora.has_value(),
+                      .has_chat_template = plan_.model.chat.exists()};
 };
 
 }  // namespace

@@ -31,6 +31,8 @@ struct TrainReport {
   double memory_bytes = 0;  // estimated
   std::filesystem::path out;
   DataNotes data_notes;
+  bool is_adapter = false;
+  bool has_chat_template = false;
 };
 
 // Shows its progress and its samples. If it throws Diverged, the message says what the checkpoint still
