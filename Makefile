@@ -78,7 +78,7 @@ PEERS := $(if $(filter .conda-peers/%,$(PEERS_PYTHON)),.conda-peers-ready) \
          $(addsuffix /.fetched,$(filter models/%,$(XDNA_GEMM_GPT2) $(XDNA_GEMM_SMOLLM)))
 
 .PHONY: run finetune bundle test test-xrt test-threads test-neon test-peers test-compiler fuzz python-module
-.PHONY: build configure install bench bench-cpu bench-pytorch bench-inference clean
+.PHONY: build configure install bench bench-cpu bench-pytorch bench-inference bench-doors bench-busy clean
 
 run: build
 	$(BUILD_DIR)/bin/xdna-gemm validate
@@ -189,6 +189,12 @@ bench-pytorch: python-module
 
 bench-inference: python-module
 	$(call RUN_BENCH_SCRIPT,inference) $(BENCH_FLAGS)
+
+bench-doors: python-module
+	PYTHONPATH="$(CURDIR)/$(BUILD_DIR)/python" "$(PEERS_PYTHON)" bench/doors.py --build $(BUILD_DIR)
+
+bench-busy: build
+	python3 bench/busy_laptop.py --build $(BUILD_DIR) --model "$(XDNA_GEMM_SMOLLM)" $(BENCH_FLAGS)
 
 clean:
 	rm -rf build build-*
