@@ -33,14 +33,14 @@ void randomise(std::span<float> values, float mean) {
 finetune::Parameters random_frozen_weights() {
   std::vector<float> values(llama_width().vocabulary * llama_width().channels);
   randomise(values, 0);
-  finetune::Parameters weights(
-      {llama_width(), finetune::Packing{.blocks = true, .tables = true}},
-      [&](const finetune::Linear& layer, auto /*tensors*/) {
-        const MatrixView<float> size = layer.weight.wide;
-        const auto matrix = std::make_shared<finetune::FrozenMatrix>(size.rows, size.cols);
-        std::transform(values.begin(), values.begin() + size.rows * size.cols, matrix->view().data, to_bf16);
-        return matrix;
-      });
+  finetune::Parameters weights({llama_width(), finetune::Packing{.blocks = true, .tables = true}},
+                               [&](const finetune::Linear& layer, auto /*tensors*/) {
+                                 const MatrixView<float> size = layer.weight.wide;
+                                 auto matrix = std::make_shared<finetune::FrozenMatrix>(size.rows, size.cols);
+                                 std::transform(values.begin(), values.begin() + size.rows * size.cols,
+                                                matrix->view().data, to_bf16);
+                                 return matrix;
+                               });
   for (const finetune::Norm& norm : weights.norms) randomise(norm.gain, 1);
   return weights;
 }

@@ -63,7 +63,7 @@ class Loader {
       for (const FrozenMatrix::Source& source : stack.sources) {
         if (!watched[source.file]) watched[source.file] = std::make_shared<WatchedFile>(*source.file);
       }
-      const auto matrix =
+      auto matrix =
           std::make_shared<FrozenMatrix>(layer.weight.wide.rows, layer.weight.wide.cols, stack.sources);
       for (const auto& [i, entry] : stack.to_round)
         read_rounded(entry, parts[i], &matrix->view()(layer.modules[i].rows.begin, 0));
