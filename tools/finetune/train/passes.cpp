@@ -31,6 +31,7 @@ class Subsets {
   // Ascending, from the empty one.
   std::vector<PassSize> sizes() const {
     std::vector<PassSize> all;
+    all.reserve(ways_.size());
     for (const auto& [tokens, way] : ways_) all.push_back(way.size);
     return all;
   }
