@@ -48,9 +48,9 @@ struct SmallRun {
 
   // Of the first step's first round.
   std::size_t passes_at_once(const xdna_gemm::Context& context) const {
-    std::vector<PassSize> sizes;
     const Sequences all = Sequences::first_of(data, config.positions);
-    for (Index i = 0; i < all.size(); ++i) sizes.push_back(all.size_of(i));
+    std::vector<PassSize> sizes(all.size());
+    for (Index i = 0; i < all.size(); ++i) sizes[i] = all.size_of(i);
     return PassPlanner(trained, context).plan(sizes, settings.batch, 0).front().size();
   }
 

@@ -1,5 +1,7 @@
 #include "xdna_gemm/padding.hpp"
 
+#include <algorithm>
+
 #include "tests/support/errors.hpp"
 #include "tests/support/matrices.hpp"
 
