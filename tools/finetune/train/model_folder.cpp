@@ -28,21 +28,6 @@ void check_files_suffice(const std::vector<fs::path>& files, const Config& confi
        folder.string(), bytes, count);
 }
 
-void check_tied(const StoredTensors::Entry& head, const Parameters& weights) {
-  Matrix<float> values(weights.config().vocabulary, weights.config().channels);
-  read_tensor(*head.file, head.tensor->name, {.values = values});
-  const Weight& held = weights.token_embedding;
-  const std::span<const float> stored = values.values();
-  const auto rounds_to = [](float value, Bf16 packed) {
-    return to_float(xdna_gemm::to_bf16(value)) == to_float(xdna_gemm::to_bf16(to_float(packed)));
-  };
-  if (held.is_packed() ? std::equal(stored.begin(), stored.end(), held.packed_values(), rounds_to)
-                       : std::equal(stored.begin(), stored.end(), held.wide.data))
-    return;
-  fail(ErrorCode::bad_file, "{} has an lm_head.weight that differs from {}, but config.json ties them",
-       head.file->path().string(), Parameters::embedding_name(weights.config()));
-}
-
 bool rounds(const xdna_gemm::Context& context) { return context.design().format != xdna_gemm::Format::f32; }
 
 // A model's files, from which each tensor is taken once.
@@ -71,7 +56,7 @@ class Loader {
     });
     for (const auto& [file, watch] : watched) weights.mapped_files.push_back(watch);
     read_all(stored_, weights, folder_ / config_name);
-    if (second_head_) check_tied(*second_head_, weights);
+    if (second_head_) check_tied(*second_head_, weights.token_embedding, layout_.config);
     return weights;
   }
 

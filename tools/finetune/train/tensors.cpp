@@ -49,11 +49,30 @@ void read_all(StoredTensors& stored, Parameters& parameters, const std::filesyst
     const StoredTensors::Entry entry = stored.take(tensor.name, config_file);
     read_tensor(*entry.file, entry.tensor->name, tensor);
   }
+  check_none_left(stored, parameters.config(), config_file);
+}
+
+void check_none_left(const StoredTensors& stored, const Config& config,
+                     const std::filesystem::path& config_file) {
   if (stored.unread().empty()) return;
   const StoredTensors::Entry& extra = stored.unread().begin()->second;
   fail(ErrorCode::bad_file, "{} has tensor {:.120}, for which {} leaves no place in a {}-layer {}",
-       extra.file->path().string(), extra.tensor->name, config_file.filename().string(),
-       parameters.config().layers(), parameters.config().type);
+       extra.file->path().string(), extra.tensor->name, config_file.filename().string(), config.layers(),
+       config.type);
+}
+
+void check_tied(const StoredTensors::Entry& head, const Weight& held, const Config& config) {
+  Matrix<float> values(config.vocabulary, config.channels);
+  read_tensor(*head.file, head.tensor->name, {.values = values});
+  const std::span<const float> stored = values.values();
+  const auto rounds_to = [](float value, Bf16 packed) {
+    return to_float(xdna_gemm::to_bf16(value)) == to_float(xdna_gemm::to_bf16(to_float(packed)));
+  };
+  if (held.is_packed() ? std::equal(stored.begin(), stored.end(), held.packed_values(), rounds_to)
+                       : std::equal(stored.begin(), stored.end(), held.wide.data))
+    return;
+  fail(ErrorCode::bad_file, "{} has an lm_head.weight that differs from {}, but config.json ties them",
+       head.file->path().string(), Parameters::embedding_name(config));
 }
 
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,

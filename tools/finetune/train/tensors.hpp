@@ -15,6 +15,13 @@ using xdna_gemm::StoredTensors;
 // Throws unless the unread tensors are just those of `parameters`, which `config_file` describes.
 void read_all(StoredTensors& stored, Parameters& parameters, const std::filesystem::path& config_file);
 
+// Throws if a tensor has not been taken.
+void check_none_left(const StoredTensors& stored, const Config& config,
+                     const std::filesystem::path& config_file);
+
+// Throws unless a tied `head` that a file holds too is equal to the embedding, which is `held`.
+void check_tied(const StoredTensors::Entry& head, const Weight& held, const Config& config);
+
 // Throws unless the file has `name`, with the shape of `tensor`.
 void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& name,
                  const NamedTensor& tensor);
