@@ -240,7 +240,7 @@ endef
 # Without conda, .conda/ is a virtual environment with the Python packages alone, made when they are first needed.
 .conda-venv-ready: environment.yml
 	"$(VENV_PYTHON)" -m venv .conda
-	.conda/bin/pip install --quiet 'jinja2>=3.1.6' pyarrow 'huggingface_hub>=1'
+	.conda/bin/pip install --quiet 'jinja2>=3.1.6' pyarrow 'huggingface_hub>=1' 'gguf>=0.17'
 	touch $@
 
 models/%/.fetched: | $(if $(filter .conda/%,$(HF)),$(HELPER_PACKAGES))

@@ -22,6 +22,7 @@ dependencies:
   - pyarrow-core
   - libparquet
   - huggingface_hub >=1
+  - gguf >=0.17
   # For bench/ alone.
   - benchmark >=1.7
   - onednn >=3.3 *omp*

@@ -27,6 +27,7 @@ if(XDNA_GEMM_BUILD_TOOLS)
   cmake_path(SET helper_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../share/xdna_gemm/helper)
   install(DIRECTORY python/helper/ ${helper_packages} DESTINATION ${helper_folder}
     FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+  install(CODE [[message(STATUS "For hub names, Parquet and export: python3 -m pip install huggingface_hub pyarrow gguf")]])
 endif()
 install(DIRECTORY include/xdna_gemm TYPE INCLUDE)
 install(DIRECTORY manifests/ DESTINATION ${CMAKE_INSTALL_DATADIR}/xdna_gemm FILES_MATCHING PATTERN *.json)

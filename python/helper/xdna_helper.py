@@ -15,6 +15,10 @@ JOBS = {
     "render_chats": "chat_templates",
     "end_of_turn": "chat_templates",
     "read_parquet": "parquet_records",
+    "gguf_header": "gguf_bytes",
+    "gguf_values": "gguf_bytes",
+    "chat_form": "ollama_modelfile",
+    "modelfile": "ollama_modelfile",
 }
 
 

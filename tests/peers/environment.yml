@@ -14,6 +14,8 @@ dependencies:
   - numpy
   - pytest
   - jsonschema >=4
+  - gguf >=0.17
+  - llama.cpp * cpu*
   - pip
   - pip:
       - trl >=1.0  # conda-forge's is too old

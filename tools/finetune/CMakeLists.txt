@@ -1,6 +1,6 @@
 # The fine-tuner. Everything but its commands is a library, so that tests can link it.
 
-file(GLOB sources CONFIGURE_DEPENDS model/*.cpp run/*.cpp text/*.cpp train/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS gguf/*.cpp model/*.cpp run/*.cpp text/*.cpp train/*.cpp)
 add_library(finetune STATIC ${sources})
 xdna_gemm_configure(finetune)
 target_include_directories(finetune PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
@@ -48,7 +48,7 @@ target_compile_options(xdna-finetune PRIVATE -O0)
 target_link_options(xdna-finetune PRIVATE LINKER:--whole-archive,$<TARGET_FILE:finetune>,--no-whole-archive)
 
 # The program looks for its Python helper in ../share/xdna_gemm. A build tree links to the source and to a Python.
-find_program(XDNA_GEMM_HELPER_PYTHON python3 DOC "A Python with Jinja2 and PyArrow, for xdna-finetune")
+find_program(XDNA_GEMM_HELPER_PYTHON python3 DOC "A Python with the packages of xdna-finetune's helper")
 foreach(folder IN ITEMS ${PROJECT_BINARY_DIR}/share/xdna_gemm ${PROJECT_BINARY_DIR}/tests/share/xdna_gemm)
   file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/helper ${folder}/helper SYMBOLIC)

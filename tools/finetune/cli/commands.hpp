@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "gguf/export.hpp"
 #include "run/data_flags.hpp"
 #include "run/model_flags.hpp"
 #include "run/train_command.hpp"
@@ -64,6 +65,15 @@ struct MergeCommand {
   bool json = false;
 };
 
+struct ExportCommand {
+  std::filesystem::path model;
+  std::optional<std::filesystem::path> adapter;
+  std::filesystem::path out;
+  GgufType type = GgufType::f16;
+  bool overwrite = false;
+  bool json = false;
+};
+
 struct TokenizeCommand {
   std::filesystem::path model;
   DataFlags data;
@@ -78,6 +88,7 @@ ExitStatus execute(const GenerateCommand& command);
 ExitStatus execute(const ChatCommand& command);
 ExitStatus execute(const ShowCommand& command);
 ExitStatus execute(const MergeCommand& command);
+ExitStatus execute(const ExportCommand& command);
 ExitStatus execute(const TokenizeCommand& command);
 
 }  // namespace finetune::cli

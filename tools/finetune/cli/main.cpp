@@ -241,6 +241,16 @@ void declare(CLI::App& app, MergeCommand& command) {
              "Replace a model in --out, and rename others' files that are in the way");
 }
 
+void declare(CLI::App& app, ExportCommand& command) {
+  const Group files{app, "Files"};
+  files.value("--adapter", command.adapter, "DIR", "A LoRA adapter to merge in, from train or from PEFT");
+  files.required("--out", command.out, "FILE", "Such as model.gguf; a Modelfile for Ollama goes beside it");
+  files.choice("--dtype", command.type,
+               {{"f16", GgufType::f16}, {"q8_0", GgufType::q8_0}, {"f32", GgufType::f32}},
+               "By default f16; q8_0 is half the size");
+  files.flag("--overwrite", command.overwrite, "Replace the file and the Modelfile if they exist");
+}
+
 void declare(CLI::App& app, TokenizeCommand& command) {
   const Group files{app, "Files"};
   declare(files, command.data);
@@ -290,6 +300,7 @@ ExitStatus dispatch(int argc, char** argv) {
                            "Print an example as the model will see it, with the scored part marked",
                            ModelFiles::tokenizer);
   add_command<MergeCommand>(app, status, "merge", "Fold an adapter into its model");
+  add_command<ExportCommand>(app, status, "export", "Write a GGUF file, for llama.cpp and Ollama");
   add_command<TokenizeCommand>(app, status, "tokenize", "Turn a file into llm.c's tokens",
                                ModelFiles::tokenizer);
   try {

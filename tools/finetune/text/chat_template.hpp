@@ -43,6 +43,7 @@ class ChatTemplate {
 
   bool exists() const { return !setup_.empty(); }
   const std::filesystem::path& folder() const { return folder_; }
+  const std::string& setup() const { return setup_; }  // for the helper's jobs
   bool operator==(const ChatTemplate& other) const { return setup_ == other.setup_; }
 
   // These throw unless it exists. An answer is scored through its end token, and `notes` are as a Dataset's.
