@@ -7,6 +7,7 @@
 #include "src/model/architecture.hpp"
 #include "src/plan/named_rows.hpp"
 #include "support/fail.hpp"
+#include "xdna_gemm/passes.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -72,16 +73,23 @@ std::vector<WorkloadGemm> training_workload(const Gpt2Shape& model) {
 }
 
 std::vector<WorkloadGemm> training_workload(const ModelDescription& model, Index tokens, Weights weights) {
-  model::check_figure("tokens", tokens);
+  return training_workload(model, std::span(&tokens, 1), weights);
+}
+
+std::vector<WorkloadGemm> training_workload(const ModelDescription& model, std::span<const Index> passes,
+                                            Weights weights) {
   std::vector<Use> uses;
-  for (const BlockDescription& block : model.blocks) {
-    for (const Layer layer : block_layers)
-      uses.push_back({layer, tokens, block.linear(layer).in, block.linear(layer).out()});
+  for (const Index tokens : passes) {
+    model::check_figure("tokens", tokens);
+    for (const BlockDescription& block : model.blocks) {
+      for (const Layer layer : block_layers)
+        uses.push_back({layer, tokens, block.linear(layer).in, block.linear(layer).out()});
+    }
+    const Index slice = head_slice_rows(model, tokens, weights);
+    uses.push_back({Layer::logits, slice, model.channels, model.padded_vocabulary, tokens / slice});
+    if (tokens % slice != 0)
+      uses.push_back({Layer::logits, tokens % slice, model.channels, model.padded_vocabulary});
   }
-  const Index slice = head_slice_rows(model, tokens, weights);
-  uses.push_back({Layer::logits, slice, model.channels, model.padded_vocabulary, tokens / slice});
-  if (tokens % slice != 0)
-    uses.push_back({Layer::logits, tokens % slice, model.channels, model.padded_vocabulary});
   return merged_products(uses, weights);
 }
 

@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Program, "validate stacks a sharded model's modules, and finds
   // The head has two slices of one shape, and still one matrix.
   const json lora = json::parse(output("validate --weights . --batch 2 --context 150 --lora-rank 4 --json"));
   CHECK(weight_products(lora) == 2 * 9);
-  CHECK(lora["sizes"][0]["problem"] == json{300, 8, 16});
+  CHECK(lora["sizes"][0]["problem"] == json{150, 8, 16});
   CHECK_FALSE(holds(lora.dump(), "dW"));
   CHECK(weight_products(json::parse(output("validate config.json --tokens 5 --json"))) == 0);
 }

@@ -51,8 +51,8 @@ CallsByShape recorded_step(const Config& config, const Settings& settings, xdna_
 }
 
 CallsByShape listed_step(const Config& config, const Settings& settings, xdna_gemm::Weights weights) {
-  const auto manifest =
-      make_manifest(problem_requests(training_workload(config, settings.tokens_per_step(), weights)));
+  const std::vector<Index> passes = text_passes(config, settings.batch, settings.context, weights, {});
+  const auto manifest = make_manifest(problem_requests(training_workload(config, passes, weights)));
   CallsByShape calls;
   for (const xdna_gemm::Problem& problem : manifest.families.at(0).problems) {
     for (const xdna_gemm::ProblemRole& role : problem.roles) calls[to_string(problem.shape)] += role.calls;
@@ -61,25 +61,26 @@ CallsByShape listed_step(const Config& config, const Settings& settings, xdna_ge
 }
 
 TEST_CASE("a step on text runs the products that its manifest lists") {
-  // One pass, with two unequal slices of logits.
-  const Settings settings{.steps = 1, .batch = 1, .context = 259, .repeat_batch = true};
   for (const std::string& text : xdna_gemm::test::tiny_configs()) {
     INFO(text);
-    Config config = xdna_gemm::parse_model_config(text);
-    config.positions = settings.context;
-    for (const auto weights : {xdna_gemm::Weights::trained, xdna_gemm::Weights::frozen})
-      CHECK(recorded_step(config, settings, weights) == listed_step(config, settings, weights));
+    const Config config = xdna_gemm::parse_model_config(text);
+    // One pass with two unequal slices of logits; and under LoRA, two passes.
+    for (const Settings& settings :
+         {Settings{.steps = 1, .batch = 7, .context = 37, .repeat_batch = true},
+          Settings{.steps = 1, .batch = 32, .context = 16, .repeat_batch = true}}) {
+      for (const auto weights : {xdna_gemm::Weights::trained, xdna_gemm::Weights::frozen})
+        CHECK(recorded_step(config, settings, weights) == listed_step(config, settings, weights));
+    }
   }
 }
 
-TEST_CASE("a step that is split runs those of its halves") {
-  const Config config = xdna_gemm::test::tiny_model("llama");
-  const Settings half{.steps = 1, .batch = 4, .context = 64, .repeat_batch = true};
-  Settings whole = half;
-  whole.batch = 8;
-  CallsByShape twice = listed_step(config, half, xdna_gemm::Weights::frozen);
-  for (auto& [shape, calls] : twice) calls *= 2;
-  CHECK(recorded_step(config, whole, xdna_gemm::Weights::frozen) == twice);
+TEST_CASE("a batch is cut in two where that pads no more, and each part is worth a pass") {
+  using enum xdna_gemm::Weights;
+  const Config config = xdna_gemm::describe_gpt2({});
+  CHECK(text_passes(config, 2, 256, frozen, {}) == std::vector<Index>{256, 256});
+  CHECK(text_passes(config, 12, 64, frozen, {}) == std::vector<Index>{512, 256});
+  CHECK(text_passes(config, 4, 64, frozen, {}) == std::vector<Index>{256});
+  CHECK(text_passes(config, 2, 256, trained, {}) == std::vector<Index>{512});
 }
 
 }  // namespace

@@ -93,7 +93,8 @@ OrderedJson candidate_json(const Candidate& candidate, double cpu_seconds) {
 }  // namespace
 
 ExitStatus execute(const EstimateCommand& command) {
-  const TrainingStep training = training_step(find_target(command.targets, command.model), command.model);
+  const TrainingStep training =
+      training_step(find_target(command.targets, command.model), command.model, command.machine.design);
   if (const Shape& first = training.products.front().shape; first.flops() == 0)
     fail(ErrorCode::invalid_argument, "{} is empty, so there is nothing to estimate", to_string(first));
   ContextFlags machine = command.machine;

@@ -20,11 +20,11 @@ namespace fs = std::filesystem;
 // whole_array takes row blocks in pairs, and a pair of these pads no more than one block of the default tile.
 constexpr std::string_view whole_array_tile = "32x64x32";
 
-ManifestOptions chosen_options(const ManifestCommand& command) {
-  const Toolchain toolchain = parse_toolchain(command.toolchain);
+DesignFlags chosen_design(const ManifestCommand& command) {
   DesignFlags flags = command.design;
-  if (toolchain == Toolchain::whole_array) flags.given.try_emplace("tile", whole_array_tile);
-  return {.design = flags.design(), .toolchain = toolchain, .narrow_family = command.narrow};
+  if (parse_toolchain(command.toolchain) == Toolchain::whole_array)
+    flags.given.try_emplace("tile", whole_array_tile);
+  return flags;
 }
 
 void print_summary(const Manifest& manifest, const fs::path& file) {
@@ -39,18 +39,21 @@ void print_summary(const Manifest& manifest, const fs::path& file) {
 }  // namespace
 
 ExitStatus execute(const ManifestCommand& command) {
-  ManifestOptions options = chosen_options(command);
+  ManifestOptions options{.design = chosen_design(command).design(),
+                          .toolchain = parse_toolchain(command.toolchain),
+                          .narrow_family = command.narrow};
   const Target target = find_target(command.targets, command.model);
   if (target.kind == Target::Kind::manifest) {
     fail(ErrorCode::invalid_argument,
          "{} is a manifest already: give a model or shapes, or cost it with plan", target.name);
   }
-  TrainingStep step = training_step(target, command.model);
+  TrainingStep step = training_step(target, command.model, chosen_design(command));
   if (command.tune) {
     // Generation runs on the narrow family, so it has no say in the wide one's design.
     const Tuning tuning = tune_designs(as_requests(step.products), {options, command.given});
     print_tuning(command.output_path && !command.json ? stdout : stderr, tuning);
     options.design = tuning.best.front().design;
+    if (step.model) step = training_step(*step.model, command.model, options.design);
   }
   if (command.narrow && step.model)
     std::ranges::copy(generation_products(*step.model), std::back_inserter(step.products));

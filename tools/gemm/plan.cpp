@@ -97,7 +97,7 @@ void report_shape(Shape problem, const PlanCommand& command) {
 void report_step(const Target& target, const PlanCommand& command) {
   if (command.stream_path)
     fail(ErrorCode::invalid_argument, "--stream needs one shape, such as 256x768x2304");
-  const TrainingStep chosen = training_step(target, command.model);
+  const TrainingStep chosen = training_step(target, command.model, command.design);
   const Design design = with_defaults(command.design, chosen).design();
   if (command.tune) {
     const Tuning tuning =

@@ -8,6 +8,7 @@
 
 #include "support/fail.hpp"
 #include "support/input_json.hpp"
+#include "xdna_gemm/passes.hpp"
 
 namespace xdna_gemm::cli {
 namespace {
@@ -59,15 +60,16 @@ ModelDescription describe_model(const Target& target, const ModelFlags& flags) {
                         .vocabulary = flags.vocabulary.value_or(named.vocabulary)});
 }
 
-Index step_tokens(const ModelFlags& flags) {
-  if (flags.tokens) return *flags.tokens;
+// The sequences, and the tokens in each.
+std::pair<Index, Index> step_size(const ModelFlags& flags) {
+  if (flags.tokens) return {1, *flags.tokens};
   const Index batch = flags.batch.value_or(4);
   const Index context = flags.context.value_or(64);
   if (batch < 1 || context < 1 || batch > max_dimension / context) {
     fail(ErrorCode::invalid_argument, "--batch {} --context {} is not a step: use 1 to {} tokens in all",
          batch, context, max_dimension);
   }
-  return batch * context;
+  return {batch, context};
 }
 
 bool supports(const Device& device, Format format) {
@@ -115,23 +117,24 @@ void refuse_model_flags(const ModelFlags& flags, std::string_view subject) {
        fmt::join(given, ", "));
 }
 
-TrainingStep training_step(const Target& target, const ModelFlags& flags) {
+TrainingStep training_step(const Target& target, const ModelFlags& flags, const DesignFlags& design) {
   TrainingStep step;
   if (target.kind == Kind::shapes) {
     for (const Shape& shape : target.shapes) step.products.push_back({shape});
   } else if (target.kind == Kind::manifest) {
     step.products = training_products(step.manifest.emplace(read_manifest(target.name)));
   } else {
-    step = training_step(describe_model(target, flags), flags);
+    step = training_step(describe_model(target, flags), flags, design.design());
   }
   return step;
 }
 
-TrainingStep training_step(ModelDescription model, const ModelFlags& flags) {
-  const Index tokens = step_tokens(flags);
+TrainingStep training_step(ModelDescription model, const ModelFlags& flags, const Design& design) {
+  const auto [batch, context] = step_size(flags);
+  const Weights weights = flags.lora_rank ? Weights::frozen : Weights::trained;
   const auto workload =
-      training_workload(model, tokens, flags.lora_rank ? Weights::frozen : Weights::trained);
-  return {products_of(workload), std::move(model), tokens};
+      training_workload(model, text_passes(model, batch, context, weights, design), weights);
+  return {products_of(workload), std::move(model), batch * context};
 }
 
 const Family& main_family(const Manifest& manifest, std::span<const Product> products) {

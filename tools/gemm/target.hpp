@@ -45,8 +45,9 @@ struct TrainingStep {
   std::optional<Manifest> manifest = {};
 };
 
-TrainingStep training_step(const Target& target, const ModelFlags& flags);
-TrainingStep training_step(ModelDescription model, const ModelFlags& flags);
+// The design decides whether a batch runs as two passes.
+TrainingStep training_step(const Target& target, const ModelFlags& flags, const DesignFlags& design);
+TrainingStep training_step(ModelDescription model, const ModelFlags& flags, const Design& design);
 
 // The enabled family that is home to most of the products' work.
 const Family& main_family(const Manifest& manifest, std::span<const Product> products);

@@ -128,15 +128,16 @@ struct Inputs {
       refuse_model_flags(flags, "--inputs");
       sizes = {{given.emplace(command.input_paths[0], command.input_paths[1], command.integers).shape()}};
     } else if (command.weights_path || (target.kind == Target::Kind::config && holds_weights(target.name))) {
-      sizes =
-          training_step(weights.emplace(command.weights_path.value_or(target.name)).model(), flags).products;
+      sizes = training_step(weights.emplace(command.weights_path.value_or(target.name)).model(), flags,
+                            command.context.design.design())
+                  .products;
     } else if (!names_sizes && !bundle.empty()) {
       refuse_model_flags(flags, "the problems of --manifest");
       sizes = products_of(read_manifest(bundle));
     } else if (target.kind == Target::Kind::manifest) {
       sizes = products_of(read_manifest(target.name));
     } else {
-      sizes = training_step(target, flags).products;
+      sizes = training_step(target, flags, command.context.design).products;
     }
   }
 };

@@ -6,8 +6,6 @@
 #include <limits>
 #include <numeric>
 
-#include "xdna_gemm/workload.hpp"
-
 namespace finetune {
 namespace {
 
@@ -123,13 +121,10 @@ xdna_gemm::PaddingLimits padding_limits(const Layout& trained, const xdna_gemm::
 
 PassPlanner::PassPlanner(const Layout& trained, xdna_gemm::Context context)
     : context_(std::move(context)),
-      trains_weights_(!trained.lora),
+      config_(trained.config),
+      weights_(trained.lora ? xdna_gemm::Weights::frozen : xdna_gemm::Weights::trained),
       block_products_(products_of(trained.config, std::not_fn(is_head))),
       head_products_(products_of(trained.config, is_head)) {}
-
-// A second pass brings every weight a second gradient, to copy out and add up. That takes the host about as
-// long as the NPU needs for a thousand rows.
-Index PassPlanner::least_beside() const { return trains_weights_ ? 4 * context_.design().block().m : 1; }
 
 std::vector<Round> PassPlanner::plan(std::span<const PassSize> sequences, Index batch, Index room) {
   Picks left(sequences.size());
@@ -172,17 +167,33 @@ Picks PassPlanner::fill(std::span<const PassSize> sequences, const Picks& left, 
   return subsets.picks(fullest);
 }
 
+// Text is cut as its manifest has it. A bundle that was built for the whole batch alone still gains nothing
+// by that.
+std::vector<PassSize> PassPlanner::second_passes(std::span<const PassSize> sequences, const Picks& whole,
+                                                 std::vector<PassSize> possible) const {
+  const Index length = sequences[whole.front()].tokens;
+  const auto is_text = [&](Index pick) {
+    return sequences[pick].tokens == length && sequences[pick].scored == length;
+  };
+  if (std::ranges::all_of(whole, is_text)) {
+    const std::vector<Index> passes =
+        text_passes(config_, std::ssize(whole), length, weights_, context_.design());
+    if (passes.size() == 1) return {};
+    return {{passes.back(), passes.back()}};
+  }
+  std::erase_if(possible, [&](PassSize size) { return size.tokens < least_beside(); });
+  return possible;
+}
+
 Round PassPlanner::split(std::span<const PassSize> sequences, const Picks& whole) {
   const PassSize all = size_of(sequences, whole);
   const Subsets subsets(sequences, whole, all.tokens / 2);
   double least = seconds_of(all).total();
   Index beside = 0;
-  for (const PassSize smaller : subsets.sizes()) {
-    if (smaller.tokens < least_beside()) continue;
+  for (const PassSize smaller : second_passes(sequences, whole, subsets.sizes())) {
     const Seconds one = seconds_of(smaller);
     const Seconds other = seconds_of({all.tokens - smaller.tokens, all.scored - smaller.scored});
-    // A modest guess at what is hidden, so that one block of rows never becomes two.
-    const double seconds = one.total() + other.total() - 0.75 * std::min(one.npu, other.npu);
+    const double seconds = one.total() + other.total() - xdna_gemm::hidden_seconds(one.npu, other.npu);
     if (seconds >= least) continue;
     least = seconds;
     beside = smaller.tokens;

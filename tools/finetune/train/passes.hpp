@@ -9,6 +9,7 @@
 #include "model/batch.hpp"
 #include "model/parameters.hpp"
 #include "xdna_gemm/padding.hpp"
+#include "xdna_gemm/passes.hpp"
 
 namespace finetune {
 
@@ -31,7 +32,7 @@ class PassPlanner {
   std::vector<Round> plan(std::span<const PassSize> sequences, Index batch, Index room);
 
   // The fewest tokens in a second pass.
-  Index least_beside() const;
+  Index least_beside() const { return least_tokens_beside(weights_, context_.design()); }
 
  private:
   struct Seconds {
@@ -43,11 +44,14 @@ class PassPlanner {
 
   Picks fill(std::span<const PassSize> sequences, const Picks& left, Index room);
   Round split(std::span<const PassSize> sequences, const Picks& whole);
+  std::vector<PassSize> second_passes(std::span<const PassSize> sequences, const Picks& whole,
+                                      std::vector<PassSize> possible) const;
   Seconds seconds_of(PassSize pass);
   Seconds seconds_of(const ProductCounts& products, Index rows, std::map<Index, Seconds>& known) const;
 
   xdna_gemm::Context context_;
-  bool trains_weights_;
+  Config config_;
+  xdna_gemm::Weights weights_;
   ProductCounts block_products_;
   ProductCounts head_products_;
   std::map<Index, Seconds> block_seconds_;  // by rows
