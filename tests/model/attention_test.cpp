@@ -21,7 +21,8 @@ struct Attended {
 };
 
 struct AttentionTrial {
-  AttentionTrial(const AttentionShape& its_shape, std::initializer_list<Index> lengths) : shape(its_shape) {
+  AttentionTrial(const AttentionDescription& its_shape, std::initializer_list<Index> lengths)
+      : shape(its_shape) {
     Index rows = 0;
     for (const Index length : lengths) {
       sequences.push_back({rows, rows + length});
@@ -55,7 +56,7 @@ struct AttentionTrial {
     return output;
   }
 
-  AttentionShape shape;
+  AttentionDescription shape;
   std::vector<Stretch> sequences;
   Matrix<float> qkv;
   Matrix<float> d_output;
@@ -75,7 +76,7 @@ struct PlainAttention {
   }
 
   void attend(const AttentionTrial& trial, Index head, Index row, Index first) {
-    const auto [heads, key_heads, size, scale, window] = trial.shape;
+    const auto [heads, key_heads, size, scale, window, rotary] = trial.shape;
     const float* const query = &trial.qkv(row, head * size);
     const float* const d_out = &trial.d_output(row, head * size);
     const Index k = (heads + head / (heads / key_heads)) * size;
@@ -137,7 +138,7 @@ std::vector<AttentionTrial> attention_trials() {
 
 TEST_CASE("attention and its gradients match their definition for any heads and scale and window") {
   for (AttentionTrial& trial : attention_trials()) {
-    const AttentionShape& shape = trial.shape;
+    const AttentionDescription& shape = trial.shape;
     INFO(shape.heads, " heads of ", shape.head_channels, ", window ", shape.window);
     const PlainAttention plain(trial);
     // A key's gradient has passed through three sums over the channels, two over the keys and one over the

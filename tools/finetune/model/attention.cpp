@@ -16,6 +16,13 @@
 namespace finetune {
 namespace {
 
+// Those that share a key head.
+Index group_heads(const AttentionDescription& shape) { return shape.heads / shape.key_heads; }
+
+Index first_key(const AttentionDescription& shape, Index position) {
+  return shape.window == 0 ? 0 : std::max<Index>(0, position - shape.window + 1);
+}
+
 using blocks::In;
 using blocks::Out;
 using xdna_gemm::ceil_div;
@@ -48,18 +55,18 @@ struct AttentionTask {
 
 // A key head with a large share of the batch's work is cut into parts, so that threads have work, unless its
 // queries are too few to repay it. The parts decide the order of sums, so they depend only on the sizes.
-Index count_parts(const AttentionShape& shape, std::span<const Stretch> sequences, Index positions) {
+Index count_parts(const AttentionDescription& shape, std::span<const Stretch> sequences, Index positions) {
   constexpr Index wanted_tasks = 6;
   constexpr Index least_queries = 4 * block_queries;
   Index pairs = 0;
   for (const Stretch& sequence : sequences) pairs += shape.key_heads * sequence.size() * sequence.size();
-  const Index affordable = std::max<Index>(1, positions * shape.group() / least_queries);
+  const Index affordable = std::max<Index>(1, positions * group_heads(shape) / least_queries);
   return std::min(std::bit_ceil<std::size_t>(ceil_div(wanted_tasks * positions * positions, pairs)),
                   std::bit_floor<std::size_t>(affordable));
 }
 
 // The longest come first, so that the threads end together.
-std::vector<AttentionTask> list_tasks(const AttentionShape& shape, std::span<const Stretch> sequences,
+std::vector<AttentionTask> list_tasks(const AttentionDescription& shape, std::span<const Stretch> sequences,
                                       Index cached) {
   std::vector<AttentionTask> tasks;
   for (const Stretch& sequence : sequences) {
@@ -78,7 +85,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
  public:
   // Without a cache, the keys and values are copied: rows that lie far apart crowd into a few sets of the
   // CPU's caches.
-  void begin(const AttentionShape& shape, const AttentionTask& task, const Qkv& qkv,
+  void begin(const AttentionDescription& shape, const AttentionTask& task, const Qkv& qkv,
              const KeyCache* cache = nullptr) {
     shape_ = shape;
     task_ = task;
@@ -163,12 +170,12 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
  private:
   template <class Body>
   void for_each_block(const Body& body) {
-    const Index group = shape_.group();
+    const Index group = group_heads(shape_);
     const Index end = task_.sequence.size() * group;
     for (Index first = task_.cached * group + task_.part * block_queries; first < end;
          first += task_.parts * block_queries) {
       in_hand_ = {first, std::min(end, first + block_queries)};
-      seen_ = {shape_.first_key(first / group), ceil_div(in_hand_.end, group)};
+      seen_ = {first_key(shape_, first / group), ceil_div(in_hand_.end, group)};
       body();
     }
   }
@@ -177,7 +184,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   // the body reads for the first time.
   template <class Body>
   void for_each_chunk(In streamed, const Body& body) {
-    const Index diagonal = ceil_div(in_hand_.begin + 1, shape_.group());
+    const Index diagonal = ceil_div(in_hand_.begin + 1, group_heads(shape_));
     const Index vector = blocks::vector_floats();
     for (Stretch keys{0, seen_.begin}; keys.end < seen_.end;) {
       const bool is_long = keys.end + diagonal_keys < diagonal;
@@ -196,7 +203,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   // Calls body(place in the block, row, head), with the last two as of_group() counts them.
   template <class Body>
   void for_each_query(const Body& body) const {
-    const Index group = shape_.group();
+    const Index group = group_heads(shape_);
     for (Index i = 0, row = in_hand_.begin / group, head = in_hand_.begin % group; i < in_hand_.size();
          ++row, head = 0) {
       for (; head < group && i < in_hand_.size(); ++head) body(i++, row - task_.cached, head);
@@ -205,7 +212,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
 
   // While the block's products run, this fetches its rows of `result` and the next block's of `inputs`.
   void look_ahead(Index products, std::initializer_list<In> inputs, In result) {
-    const auto add = [&, group = shape_.group()](In matrix, Index first_query) {
+    const auto add = [&, group = group_heads(shape_)](In matrix, Index first_query) {
       const auto row = [&](Index position) { return std::min(matrix.rows, position - task_.cached); };
       ahead_.add(
           rows_of(matrix, {row(first_query / group), row(ceil_div(first_query + block_queries, group))}));
@@ -228,15 +235,16 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
   // The queries that see a key, counted from the block's first.
   Stretch seeing(Index key) const {
     const Index length = task_.sequence.size();
-    const Index first = key * shape_.group() - in_hand_.begin;
-    return {first, first + (shape_.window == 0 ? length : std::min(shape_.window, length)) * shape_.group()};
+    const Index first = key * group_heads(shape_) - in_hand_.begin;
+    return {first,
+            first + (shape_.window == 0 ? length : std::min(shape_.window, length)) * group_heads(shape_)};
   }
 
   void score(const Chunk& chunk, In queries_across, Out scores) {
     multiply(rows_of(keys_, chunk.keys), columns_of(queries_across, chunk.columns), scores);
     const auto [begin, end] = seeing(chunk.keys.begin);
     if (seeing(chunk.keys.end - 1).begin <= chunk.queries.begin && end >= chunk.queries.end) return;
-    blocks::keep_band(scores, {begin - chunk.columns.begin, end - chunk.columns.begin}, shape_.group());
+    blocks::keep_band(scores, {begin - chunk.columns.begin, end - chunk.columns.begin}, group_heads(shape_));
   }
 
   // [queries in hand, channels]
@@ -285,7 +293,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
                         shape_.head_channels);
   }
 
-  AttentionShape shape_;
+  AttentionDescription shape_;
   AttentionTask task_{};
   In queries_;
   In keys_;  // [positions, channels]
@@ -302,7 +310,7 @@ class alignas(xdna_gemm::cache_line_bytes) Attention::Worker {
 Attention::Attention(int threads) : threads_(threads), workers_(threads) {}
 Attention::~Attention() = default;
 
-void Attention::forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+void Attention::forward(const AttentionDescription& shape, const Qkv& qkv, std::span<const Stretch> sequences,
                         MatrixView<float> output, MatrixView<float> log_totals) {
   const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, 0);
   deal_tasks(std::ssize(tasks), threads_, [&](Index task, Index worker) {
@@ -311,7 +319,7 @@ void Attention::forward(const AttentionShape& shape, const Qkv& qkv, std::span<c
   });
 }
 
-void Attention::forward(const AttentionShape& shape, const Qkv& qkv, KeyCache& cache,
+void Attention::forward(const AttentionDescription& shape, const Qkv& qkv, KeyCache& cache,
                         MatrixView<float> output, MatrixView<float> log_totals) {
   cache.append(qkv.keys, qkv.values, shape.head_channels);
   const Stretch sequence{0, cache.length()};
@@ -322,9 +330,10 @@ void Attention::forward(const AttentionShape& shape, const Qkv& qkv, KeyCache& c
   });
 }
 
-void Attention::backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
-                         MatrixView<const float> output, MatrixView<const float> log_totals,
-                         MatrixView<const float> d_output, const Qkv& d_qkv) {
+void Attention::backward(const AttentionDescription& shape, const Qkv& qkv,
+                         std::span<const Stretch> sequences, MatrixView<const float> output,
+                         MatrixView<const float> log_totals, MatrixView<const float> d_output,
+                         const Qkv& d_qkv) {
   const std::vector<AttentionTask> tasks = list_tasks(shape, sequences, 0);
   const Index most_parts = std::ranges::max(tasks, {}, &AttentionTask::parts).parts;
   const Index cols = qkv.keys.cols;

@@ -7,29 +7,16 @@
 #include <vector>
 
 #include "model/activation.hpp"
+#include "model/config.hpp"
 #include "model/key_cache.hpp"
 
 namespace finetune {
 
-// What one layer's attention is like.
-struct AttentionShape {
-  Index heads = 1;
-  Index key_heads = 1;  // divides heads
-  Index head_channels = 1;
-  float scale = 1;   // of the scores
-  Index window = 0;  // a query sees itself and the window - 1 positions before it; with 0, all before it
-
-  Index group() const { return heads / key_heads; }
-  Index first_key(Index position) const {
-    return window == 0 ? 0 : std::max<Index>(0, position - window + 1);
-  }
-};
-
 // The parts of a matrix that has queries, keys and values side by side, each with its heads side by side.
 struct Qkv {
-  Qkv(MatrixView<float> all, const AttentionShape& shape)
-      : queries(all.block(0, 0, all.rows, shape.heads * shape.head_channels)),
-        keys(all.block(0, queries.cols, all.rows, shape.key_heads * shape.head_channels)),
+  Qkv(MatrixView<float> all, const AttentionDescription& shape)
+      : queries(all.block(0, 0, all.rows, shape.query_channels())),
+        keys(all.block(0, queries.cols, all.rows, shape.key_channels())),
         values(all.block(0, queries.cols + keys.cols, all.rows, keys.cols)),
         queries_and_keys(all.block(0, 0, all.rows, queries.cols + keys.cols)) {}
 
@@ -45,15 +32,15 @@ class Attention {
   ~Attention();
 
   // `log_totals` gets log(sum(exp(scores))), in a column for each head.
-  void forward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+  void forward(const AttentionDescription& shape, const Qkv& qkv, std::span<const Stretch> sequences,
                MatrixView<float> output, MatrixView<float> log_totals);
 
   // The same, with the same bits, for one sequence that goes on from `cache` and joins it.
-  void forward(const AttentionShape& shape, const Qkv& qkv, KeyCache& cache, MatrixView<float> output,
+  void forward(const AttentionDescription& shape, const Qkv& qkv, KeyCache& cache, MatrixView<float> output,
                MatrixView<float> log_totals);
 
   // Takes both results of forward().
-  void backward(const AttentionShape& shape, const Qkv& qkv, std::span<const Stretch> sequences,
+  void backward(const AttentionDescription& shape, const Qkv& qkv, std::span<const Stretch> sequences,
                 MatrixView<const float> output, MatrixView<const float> log_totals,
                 MatrixView<const float> d_output, const Qkv& d_qkv);
 

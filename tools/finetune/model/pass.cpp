@@ -98,10 +98,10 @@ MatrixView<float> Pass::attend(const AttentionDescription& attention, MatrixView
                                KeyCache* cache) {
   const MatrixView<float> attended = saved.attended.resize(tokens(), attention.query_channels());
   const MatrixView<float> log_totals = saved.log_totals.resize(tokens(), attention.heads);
-  const AttentionShape shape = shape_of(attention);
   profile.time(Phase::attention, [&] {
-    if (cache != nullptr) return attention_.forward(shape, {qkv, shape}, *cache, attended, log_totals);
-    attention_.forward(shape, {qkv, shape}, sequences_, attended, log_totals);
+    if (cache != nullptr)
+      return attention_.forward(attention, {qkv, attention}, *cache, attended, log_totals);
+    attention_.forward(attention, {qkv, attention}, sequences_, attended, log_totals);
   });
   return attended;
 }
@@ -109,10 +109,9 @@ MatrixView<float> Pass::attend(const AttentionDescription& attention, MatrixView
 MatrixView<float> Pass::attend_backward(const AttentionDescription& attention, MatrixView<float> qkv,
                                         const Saved& saved) {
   const MatrixView<float> d_qkv = scratch.d_qkv.resize(qkv.rows, qkv.cols);
-  const AttentionShape shape = shape_of(attention);
   profile.time(Phase::attention, [&] {
-    attention_.backward(shape, {qkv, shape}, sequences_, saved.attended.view(), saved.log_totals.view(),
-                        scratch.d_attended.view(), {d_qkv, shape});
+    attention_.backward(attention, {qkv, attention}, sequences_, saved.attended.view(),
+                        saved.log_totals.view(), scratch.d_attended.view(), {d_qkv, attention});
   });
   return d_qkv;
 }

@@ -40,10 +40,6 @@ struct Scratch {
   Activation d_normalised;
 };
 
-inline AttentionShape shape_of(const AttentionDescription& attention) {
-  return {attention.heads, attention.key_heads, attention.head_channels, attention.scale, attention.window};
-}
-
 class Pass {
  public:
   Pass(const Parameters& model, const Parameters* its_adapter, const Backends& backends);

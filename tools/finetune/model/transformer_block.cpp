@@ -18,7 +18,7 @@ class BlockPass {
         kind_(pass.config.blocks[block]) {}
 
   void attention_forward(MatrixView<float> qkv, Saved& saved, KeyCache* cache) {
-    const Qkv fresh(qkv, shape_of(kind_.attention));
+    const Qkv fresh(qkv, kind_.attention);
     linears_.forward(pass_.normalised(block_.attention_norm, saved.attention_input), block_.qkv, qkv);
     if (block_.query_norm) pass_.norm_forward(fresh.queries, block_.query_norm, saved.queries, fresh.queries);
     if (block_.key_norm) pass_.norm_forward(fresh.keys, block_.key_norm, saved.keys, fresh.keys);
@@ -59,7 +59,7 @@ class BlockPass {
                       branch_gradient(block_.attention_output_norm, saved.attention_output),
                       scratch_.d_attended.resize(attended.rows, attended.cols));
     const MatrixView<float> d_qkv = pass_.attend_backward(kind_.attention, qkv, saved);
-    const Qkv d(d_qkv, shape_of(kind_.attention));
+    const Qkv d(d_qkv, kind_.attention);
     pass_.turn(kind_.attention, d, Rotary::Direction::back);
     if (block_.query_norm) pass_.norm_backward(saved.queries, block_.query_norm, d.queries, d.queries);
     if (block_.key_norm) pass_.norm_backward(saved.keys, block_.key_norm, d.keys, d.keys);
