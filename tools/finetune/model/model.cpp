@@ -11,9 +11,10 @@
 namespace finetune {
 namespace {
 
-Index slice_rows(const Config& config, bool has_adapter, Index scored) {
+Index slice_rows(const Config& config, bool has_adapter, Keeps keeps, Index scored) {
+  const bool is_frozen = has_adapter || keeps == Keeps::nothing;
   return head_slice_rows(config, scored,
-                         has_adapter ? xdna_gemm::Weights::frozen : xdna_gemm::Weights::trained);
+                         is_frozen ? xdna_gemm::Weights::frozen : xdna_gemm::Weights::trained);
 }
 
 // For each token, in its Layer.
@@ -72,7 +73,7 @@ double Model::activation_bytes(const Layout& trained, PassSize size, Keeps keeps
     working = std::max(
         working, scratch_floats(block, config.channels, keeps) + (keeps == Keeps::everything ? 0 : saved));
   }
-  const Index logits = slice_rows(config, trained.lora.has_value(), size.scored);
+  const Index logits = slice_rows(config, trained.lora.has_value(), keeps, size.scored);
   return sizeof(float) *
          (static_cast<double>(size.tokens) * static_cast<double>(kept + working) +
           static_cast<double>(logits) * static_cast<double>(config.padded_vocabulary + 2 * config.channels));
@@ -123,7 +124,7 @@ double Model::score(const Batch& batch, MatrixView<const float> outputs, float g
   if (gradient_scale != 0) set_to_zero(pass_.scratch.d_normalised.resize(outputs.rows, outputs.cols));
 
   std::vector<double> losses(count);
-  const Index slice = slice_rows(pass_.config, pass_.adapter != nullptr, count);
+  const Index slice = slice_rows(pass_.config, pass_.adapter != nullptr, keeps_, count);
   for (Index first = 0; first < count; first += slice) {
     const MatrixView<float> x = scored_.resize(std::min(slice, count - first), outputs.cols);
     for (Index i = 0; i < x.rows; ++i) std::ranges::copy(row_of(outputs, rows[first + i]), &x(i, 0));
