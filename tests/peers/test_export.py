@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from export_models import CHATML, SIZE, add_pieces, add_words, save_model
+from safetensors.numpy import load_file, save_file
 from small_models import LLAMA3_ROPE
 from test_byte_fallback import O200K_PATTERN, TEMPLATES
 from transformers import AutoTokenizer
@@ -50,7 +51,7 @@ MODELS = {
     "qwen2": ("qwen2", {}, 101),
     "qwen3": ("qwen3", {"rope_parameters": LINEAR}, 101),
     "gemma3": ("gemma3", GEMMA | {"rope_parameters": GEMMA_ROPES}, 101),
-    "granite": ("granite", {"rope_parameters": LLAMA3_ROPE}, 101),
+    "granite": ("granite", {"rope_parameters": LINEAR}, 101),
     "granite 4": ("granite 4", {}, 101),
     "granite 4 without positions": ("granite 4", {"position_embedding_type": "nope"}, 101),
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "no_rope_layer_interval": 4}, 101),
@@ -111,10 +112,20 @@ def test_rounded_files_give_our_logits(export, logit_distance, tmp_path, dtype, 
     assert logit_distance(30) < 4 * math.sqrt(2 * 15) * unit  # both operands of 15 products are rounded
 
 
+def test_granites_large_activations_stay_within_f16(export, logit_distance, tmp_path):
+    save_model(tmp_path, "granite 4")
+    weights = load_file(tmp_path / "model.safetensors")
+    weights["model.layers.0.shared_mlp.input_linear.weight"][14:] *= 2**14  # the half that is not the gate
+    save_file(weights, tmp_path / "model.safetensors")
+    export()
+    assert logit_distance(100) < 4 * math.sqrt(2 * 15) * 2**-11
+
+
 @pytest.mark.parametrize(
     ("kind", "changes", "cause"),
     [
         ("qwen3", {"rope_parameters": YARN}, "rope_scaling"),
+        ("granite", {"rope_parameters": LLAMA3_ROPE}, "rope_scaling"),
         ("qwen3", {"attention_bias": True}, "attention_bias"),
         ("qwen2", {"head_dim": 10}, "head_dim"),
         ("gemma3", {"layer_types": ["full_attention"] * 2}, "layer_types"),

@@ -25,12 +25,8 @@ struct GgufArchitecture {
 constexpr GgufArchitecture gguf_architectures[] = {
     {.type = "gemma3_text", .name = "gemma3"},
     {.type = "gpt2", .name = "gpt2", .has_biases = true, .is_stacked = true},
-    {.type = "granite", .name = "granite", .interleaves = true, .reads_stretches = true, .has_biases = true},
-    {.type = "granitemoehybrid",
-     .name = "granite",
-     .interleaves = true,
-     .reads_stretches = true,
-     .has_biases = true},
+    {.type = "granite", .name = "granite", .interleaves = true, .has_biases = true},
+    {.type = "granitemoehybrid", .name = "granite", .interleaves = true, .has_biases = true},
     {.type = "llama", .name = "llama", .interleaves = true, .reads_stretches = true, .has_biases = true},
     {.type = "mistral", .name = "llama", .interleaves = true, .reads_stretches = true},
     {.type = "phi3", .name = "phi3", .reads_stretches = true, .is_stacked = true},
@@ -44,6 +40,11 @@ constexpr Index gemma_window_period = 6;
 constexpr double gemma_window_theta = 10000;
 constexpr Index gemma_27b_layers = 62;
 constexpr Index smollm_unturned_period = 4;
+
+// llama.cpp rounds a product's input to its weight's type, and that of granite-4.0-350m's ffn_down passes
+// f16's range. So both halves of a block give results that are this much smaller, and residual_scale makes up
+// for it.
+constexpr float granite_headroom = 16;
 
 const GgufArchitecture& gguf_architecture_of(const Config& config) {
   const auto* const found = std::ranges::find(gguf_architectures, config.type, &GgufArchitecture::type);
@@ -169,7 +170,7 @@ class GgufDescriber {
   void add_granite_scales() {
     set("embedding_scale", config_.embedding_scale);
     set("attention.scale", attention_.scale);
-    set("residual_scale", config_.blocks.front().branch_scale);
+    set("residual_scale", config_.blocks.front().branch_scale * granite_headroom);
     set("logit_scale", 1 / config_.logit_scale);
     set("rope.scaling.finetuned", attention_.rotary.has_value());  // whether it has positions at all
   }
@@ -196,14 +197,15 @@ class GgufDescriber {
     if (norm.kind == NormKind::layer) add_bias(name, gain);
   }
 
-  void add_bias(const std::string& name, const GgufTensor& weight) {
+  void add_bias(const std::string& name, const GgufTensor& weight, float factor = 1) {
     model_.tensors.push_back({.name = name + ".bias",
                               .module = weight.module,
                               .kind = "bias",
                               .rows = weight.rows,
                               .is_vector = true,
                               .part = weight.part,
-                              .interleaved_rows = weight.interleaved_rows});
+                              .interleaved_rows = weight.interleaved_rows,
+                              .factor = factor});
   }
 
   // With more names than modules, the one module is cut into equal parts.
@@ -214,15 +216,18 @@ class GgufDescriber {
       const std::string name = names[i];
       const auto& [module, rows] = linear.modules[i / parts];
       const bool interleaves = architecture_.interleaves && (name == "attn_q" || name == "attn_k");
+      const float shrunk = is("granite") ? 1 / granite_headroom : 1;
+      const float factor = name == "attn_output" || name == "ffn_up" ? shrunk : 1;
       const GgufTensor weight{.name = place + name + ".weight",
                               .module = prefix + module,
                               .rows = rows,
                               .cols = linear.in,
                               .is_stored_transposed = config_.stores_transposed,
                               .part = {i % parts * rows / parts, (i % parts + 1) * rows / parts},
-                              .interleaved_rows = interleaves ? attention_.head_channels : 0};
+                              .interleaved_rows = interleaves ? attention_.head_channels : 0,
+                              .factor = factor};
       model_.tensors.push_back(weight);
-      if (linear.has_bias) add_bias(place + name, weight);
+      if (linear.has_bias) add_bias(place + name, weight, name == "ffn_down" ? shrunk : factor);
     }
   }
 

@@ -47,9 +47,7 @@ Matrix<float> TensorSource::read(const GgufTensor& tensor) {
               {.values = is_turned ? view.transposed() : view, .is_vector = tensor.is_vector});
   if (tied_head_ && tensor.module == config_.token_embedding) check_tied(*tied_head_, {view}, config_);
   if (merger_ && !tensor.is_vector) merger_->merge(tensor.module, view);
-  if (tensor.is_vector) {
-    for (float& value : result.values()) value = (value + tensor.offset) * tensor.factor;
-  }
+  for (float& value : result.values()) value = (value + tensor.offset) * tensor.factor;
   if (tensor.interleaved_rows == 0) return result;
   return with_halves_interleaved(result, tensor.interleaved_rows);
 }
