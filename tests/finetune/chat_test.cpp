@@ -70,7 +70,7 @@ TEST_CASE_FIXTURE(ChatWorkshop, "only templates need Python") {
   folder.file("ids.jsonl", R"({"input_ids": [81, 65]})");
   succeed(show + "data.txt && " + show + "ids.jsonl");
   succeed(R"(XDNA_FINETUNE_PYTHON=./none "$0" generate --model model --tokens 1)");
-  check_refused(show + "chats.jsonl", "need Python 3.10 or later, but ./none cannot be run");
+  check_refused(show + "chats.jsonl", "needs Python 3.10 or later, but ./none cannot be run");
   check_refused(show + "/dev/stdin <chats.jsonl", "add --data-format jsonl");
 }
 
