@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(MappedWorkshop, "the estimate of an NPU's copies is what a ste
   }
 }
 
-TEST_CASE_FIXTURE(ChatWorkshop, "a run recomputes only if it would not fit otherwise") {
+TEST_CASE_FIXTURE(ChatWorkshop, "a run recomputes only if it would otherwise fill most of the memory") {
   const auto recomputes = [&](double activations_over_memory) {
     // The gate and up of 20 layers, for 256 tokens.
     const auto width = static_cast<Index>(activations_over_memory * xdna_gemm::memory_limit_bytes() /
@@ -122,6 +122,7 @@ TEST_CASE_FIXTURE(ChatWorkshop, "a run recomputes only if it would not fit other
     return TrainPlan(command).settings.recompute;
   };
   CHECK(!recomputes(0.3));
+  CHECK(recomputes(0.75));
   CHECK(recomputes(1.2));
 }
 

@@ -106,9 +106,16 @@ double TrainPlan::needed_bytes() {
          std::max(training, command_.sample_tokens > 0 ? bf16_copy : 0);
 }
 
-// Recomputing changes no result, so it is better than a refusal.
+// Recomputing changes no result. It is better than a refusal, and than leaving a laptop's other programs no
+// room.
 double TrainPlan::checked_memory_bytes() {
-  settings.recompute = settings.recompute || needed_bytes() > xdna_gemm::memory_limit_bytes();
+  if (!settings.recompute) {
+    const double limit = xdna_gemm::memory_limit_bytes();
+    const double plain = needed_bytes();
+    settings.recompute = true;
+    const double lean = needed_bytes();
+    settings.recompute = plain > limit || (plain > 0.75 * limit && lean < 0.9 * plain);
+  }
   const double bytes = needed_bytes();
   check_memory(bytes, "training",
                fmt::format("lower --batch or --context and raise --accumulate, {}or use a smaller model",
@@ -176,7 +183,7 @@ std::string TrainPlan::describe() const {
                           : fmt::format("{} tokens", data.tokens.size()),
       settings.steps, data.has_examples() ? sequences_per_step : settings.tokens_per_step(),
       1.0 * settings.steps * sequences_per_step / batches.sequences_per_epoch(), memory_bytes / 1e9,
-      settings.recompute && !command_.settings.recompute ? ", with --recompute so that it fits" : "");
+      settings.recompute && !command_.settings.recompute ? ", with --recompute to leave room" : "");
 }
 
 }  // namespace finetune
