@@ -78,6 +78,20 @@ TEST_CASE_FIXTURE(Stored, "a LoRA checkpoint of version 2 resumes with its relea
   check_resumes("0.2/lora", "--model llama --data chats.jsonl --lora-rank 2 --lora-alpha 256");
 }
 
+TEST_CASE_FIXTURE(Stored, "a checkpoint of version 2 is refused if its model's epsilon or theta changed") {
+  const json config = json::parse(std::ifstream(*this / "llama/config.json"));
+  for (const json& change : {json{{"rms_norm_eps", 1e-5}}, json{{"rope_theta", 1000}}}) {
+    json changed = config;
+    changed.update(change);
+    std::ofstream(*this / "llama/config.json") << changed;
+    const Outcome outcome = finetune(
+        "train --model llama --data chats.jsonl --lora-rank 2 --lora-alpha 256 --out 0.2/lora --resume "
+        "--steps 3",
+        2);
+    CHECK(outcome.err.find("--model was") != std::string::npos);
+  }
+}
+
 // Its release trained on the four answers that are marked as bad.
 TEST_CASE_FIXTURE(Stored,
                   "a checkpoint of misread data goes on, when told to, with its weights and moments") {

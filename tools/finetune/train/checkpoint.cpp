@@ -33,7 +33,7 @@ constexpr const char* data_key = "--data";
 constexpr const char* validation_data_key = "--validation-data";
 constexpr const char* context_key = "--context";
 
-// Checkpoints of releases 0.1 and 0.2 lack the second, and list a few of the settings after the sizes.
+// Checkpoints of releases 0.1 and 0.2 lack the second, and say more in the first: see is_same_model().
 constexpr const char* model_key = "--model";
 constexpr const char* settings_key = "--model (the settings in its config.json)";
 
@@ -57,11 +57,21 @@ std::string describe_decay(const Settings& settings) {
                      settings.steps);
 }
 
-std::string describe_sizes(const Config& config) {
+std::string describe_model(const Config& config) {
   const BlockDescription& block = config.blocks.at(0);
-  return fmt::format("{}{} layers, {} heads, widths {} and {}, {} tokens",
-                     config.type == "gpt2" ? "" : config.type + " with ", config.layers(),
-                     block.attention.heads, config.channels, block.mlp_projection.in, config.vocabulary);
+  return fmt::format(
+      "{}{} layers, {} heads, widths {} and {}, {} tokens, epsilon {}{}",
+      config.type == "gpt2" ? "" : config.type + " with ", config.layers(), block.attention.heads,
+      config.channels, block.mlp_projection.in, config.vocabulary, config.norm_epsilon,
+      config.rotaries.empty() ? "" : fmt::format(", rotation {}", config.rotaries.front().theta));
+}
+
+// Releases 0.1 and 0.2 also gave the positions, which a window cut short, and four figures of the rotation's
+// scaling.
+bool is_same_model(std::string stored, const std::string& now) {
+  if (const std::size_t end = stored.find(" positions,"); end != std::string::npos)
+    stored = stored.substr(0, stored.rfind(' ', end - 1)) + stored.substr(stored.find(',', end) + 1);
+  return (stored + ' ').starts_with(now + ' ');
 }
 
 // What bears on the results, but shows in no tensor.
@@ -125,7 +135,7 @@ RunIdentity identify_run(const RunInputs& inputs, const Settings& settings, cons
       {"--lora-targets", lora ? to_string(fmt::join(lora->targets, ",")) : off},
       {tokens_key, lora && !lora->tokens.empty() ? to_string(fmt::join(lora->tokens, ",")) : off},
       {adapter_key, lora ? describe_values(*inputs.adapter) : off},
-      {model_key, describe_sizes(inputs.model.config())},
+      {model_key, describe_model(inputs.model.config())},
       {settings_key, describe_settings(inputs.model.config())},
       {weights_key, describe_values(inputs.model)},
       {data_key, describe_data(inputs.data)},
@@ -216,7 +226,7 @@ void Checkpoint::check_identity(const RunIdentity& identity, bool allows_new_dat
     if (!file_.metadata().contains(name) &&
         (name == weights_key || name == rounding_key || name == settings_key))
       continue;
-    if (name == model_key && option(name).starts_with(value + ",")) continue;
+    if (name == model_key && is_same_model(option(name), value)) continue;
     if (name == share_key || option(name) == value) continue;
     fail(ErrorCode::invalid_argument,
          "cannot resume from {}: {} was {:.200}, and is now {:.200}; repeat the first command, with --resume",
