@@ -65,6 +65,8 @@ def add_pieces(folder, form, rstrip=False, has_every_merge=True):
     vocabulary |= {f"<0x{byte:02X}>": len(vocabulary) + byte for byte in range(256)}
     core = Tokenizer(models.BPE(vocabulary, merges, byte_fallback=True))
     core.normalizer, core.pre_tokenizer = normalizer, splitter
+    if form == "gemma3":
+        core.add_tokens([AddedToken(text, normalized=False) for text in ("\n", "\n\n", "▁▁")])
     save_tokenizer(core, folder, settings, rstrip)
 
 

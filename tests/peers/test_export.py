@@ -13,6 +13,7 @@ from export_models import CHATML, SIZE, add_pieces, add_words, save_model
 from safetensors.numpy import load_file, save_file
 from small_models import LLAMA3_ROPE
 from test_byte_fallback import O200K_PATTERN, TEMPLATES
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 # A logit has passed through 30 sums of at most 101 terms, whose errors add as a random walk.
@@ -147,7 +148,7 @@ TEKKEN_PATTERN = O200K_PATTERN.replace("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "").repl
 TEXTS = [
     "The keeper's lamp,  lit at 1234 o'clock.\n\n\tI'LL",
     "Café 日本語😀    ok/\n GannetRock",
-    "a keeper",
+    "a keeper,   2 lamps",
 ]
 # What saves the tokenizer, its options, and the chat template.
 TOKENIZERS = {
@@ -164,14 +165,17 @@ TOKENIZERS = {
 }
 
 
-def check_tokens(llama_pass, file, folder):
+def check_tokens(llama_pass, file, folder, core=None):
     """Returns llama.cpp's end tokens."""
     peer = AutoTokenizer.from_pretrained(folder)
     messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(TEXTS)]
     text = peer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     # llama.cpp takes a template's begin token off, and must add it again itself.
     tokens, ends = llama_pass(file, "tokens", text.removeprefix("<s>")).splitlines()
-    assert list(map(int, tokens.split())) == peer.encode(text, add_special_tokens=False)
+    assert (
+        list(map(int, tokens.split()))
+        == (core or peer.backend_tokenizer).encode(text, add_special_tokens=False).ids
+    )
     return set(peer.convert_ids_to_tokens(list(map(int, ends.split()))))
 
 
@@ -199,7 +203,10 @@ def test_llama_cpp_stops_at_every_end_token(export, llama_pass, tmp_path):
 
 def test_smollm(export, llama_pass, smollm_folder, tmp_path):
     export(model=smollm_folder)
-    assert "<|im_end|>" in check_tokens(llama_pass, tmp_path / "a.gguf", smollm_folder)
+    core = Tokenizer.from_file(
+        str(smollm_folder / "tokenizer.json")
+    )  # Transformers 5 does not split its digits
+    assert "<|im_end|>" in check_tokens(llama_pass, tmp_path / "a.gguf", smollm_folder, core)
     system = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
     assert f'\nSYSTEM """{system}"""\n' in (tmp_path / "Modelfile").read_text()
 

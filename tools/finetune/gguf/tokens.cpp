@@ -76,7 +76,6 @@ class TokenDescriber {
       spellings_[token] = is_used ? spelling_of(token) : fmt::format("[PAD{}]", token);
       if (!is_used) types_[token] = GgufTokenType::unused;
     }
-    if (vocabulary_.rules.falls_back_to_bytes) spell_bytes();
     for (const AddedToken& added : vocabulary_.added) {
       // Gemma's runs of space marks come from merges, and llama.cpp prints only a normal token's as spaces.
       const bool is_spaces = !added.special && bytes[added.token] != added.text;
@@ -84,6 +83,7 @@ class TokenDescriber {
       spellings_[added.token] = added.text;
       types_[added.token] = added.special ? GgufTokenType::control : GgufTokenType::user_defined;
     }
+    if (vocabulary_.rules.falls_back_to_bytes) spell_bytes();
     for (Token token = 0; token < size(); ++token) {
       if (!tokens_.emplace(spellings_[token], token).second)
         refuse_tokenizer(fmt::format("two of its tokens are spelt {:.80}", spellings_[token]));
@@ -96,16 +96,19 @@ class TokenDescriber {
 
   // A byte may have two tokens. Texts then get the one that is spelt as a character.
   void spell_bytes() {
-    const std::span bytes = std::span(vocabulary_.bytes_of_token)
-                                .first(std::min(spellings_.size(), vocabulary_.bytes_of_token.size()));
-    for (Token token = 0; token < std::ssize(bytes); ++token) {
-      if (bytes[token].size() != 1) continue;
-      const auto byte = static_cast<unsigned char>(bytes[token].front());
-      if (vocabulary_.token_of_byte[byte] == token &&
-          (byte == ' ' || std::ranges::count(bytes, bytes[token]) > 1))
-        continue;
-      spellings_[token] = byte_piece(byte);
-      types_[token] = GgufTokenType::byte;
+    std::array<std::vector<Token>, 256> tokens_of_byte;
+    for (Token token = 0; token < size(); ++token) {
+      if (types_[token] == GgufTokenType::normal && vocabulary_.bytes_of_token[token].size() == 1)
+        tokens_of_byte[static_cast<unsigned char>(vocabulary_.bytes_of_token[token].front())].push_back(
+            token);
+    }
+    for (int byte = 0; byte < 256; ++byte) {
+      const bool has_character = byte == ' ' || tokens_of_byte[byte].size() > 1;
+      for (const Token token : tokens_of_byte[byte]) {
+        if (has_character && token == vocabulary_.token_of_byte[byte]) continue;
+        spellings_[token] = byte_piece(byte);
+        types_[token] = GgufTokenType::byte;
+      }
     }
   }
 
