@@ -72,7 +72,7 @@ def measure_text(programs, gpt2, work, megabytes, name):
     piece = json.dumps({"text": story}) + "\n" if name.endswith("jsonl") else story
     with (work / name).open("w") as file:
         file.writelines(piece for _ in range(megabytes * 10**6 // len(piece)))
-    out = work / "tokens.bin"
+    out = work / f"{name}-{megabytes}.bin"
     command = [programs / "xdna-finetune", "tokenize", "--model", gpt2, "--data", work / name, "-o", out]
     measure(f"`tokenize`, {megabytes} MB of `{Path(name).suffix}`", command, lambda: 2 * out.stat().st_size)
 
