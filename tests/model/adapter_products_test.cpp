@@ -20,12 +20,14 @@ struct AdapterSizes {
   std::vector<Stretch> adapted;
 };
 
-// They have several strips, bands and parts, ragged ends of each, and columns that are not adapted.
+// They have several strips, bands and parts, ragged ends of each, and columns that are not adapted. The last
+// takes GEMMs.
 const AdapterSizes adapter_sizes[] = {{1, 18, 30, 1, {{0, 30}}},
                                       {31, 403, 440, 8, {{0, 391}, {391, 410}, {410, 440}}},
                                       {521, 21, 50, 3, {{5, 22}, {30, 47}}},
                                       {53, 70, 67, 17, {{0, 33}, {33, 67}}},
-                                      {5, 17, 19, 256, {{0, 19}}}};
+                                      {5, 17, 19, 128, {{0, 19}}},
+                                      {7, 17, 40, 256, {{2, 19}, {23, 37}}}};
 
 constexpr float adapter_scale = 2;
 
@@ -48,7 +50,7 @@ struct AdapterTrial {
   }
 
   void run(int threads, bool adds) {
-    AdapterProducts products(adapter_scale, threads);
+    AdapterProducts products(adapter_scale, xdna_gemm::Context({.threads = threads}));
     Activation low;
     products.forward(adapters, x, low, y, adds);
     products.backward(adapters, x, low.view(), dy, dx, gradients, adds);

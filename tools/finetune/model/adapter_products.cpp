@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "model/backends.hpp"
 #include "model/blocks.hpp"
 #include "model/loops.hpp"
 #include "model/rows.hpp"
@@ -18,6 +19,9 @@ using xdna_gemm::ceil_div;
 
 constexpr Index strip_columns = 384;  // whole tiles of three or four vectors
 constexpr Index least_band_rows = 12;
+
+// Above this it pays to pack the operands, and costs too much for each part to have its own gradients.
+constexpr Index most_thin_rank = 128;
 
 Index rank_of(std::span<const Module> adapters) { return adapters.front().lora_a.rows; }
 
@@ -78,6 +82,13 @@ void clear(Out matrix) {
     std::ranges::fill(row_of(matrix, row), 0.0F);
 }
 
+void clear_unadapted(std::span<const Module> adapters, Out y) {
+  Index done = 0;
+  for (const Module& adapter : adapters)
+    clear(columns_of(y, {std::exchange(done, adapter.rows.end), adapter.rows.begin}));
+  clear(columns_of(y, {done, y.cols}));
+}
+
 // Adds each `height` rows to the first so many, in order, and returns those.
 In add_up(Out terms, Index height) {
   for (Index row = height; row < terms.rows; ++row)
@@ -102,9 +113,7 @@ class alignas(xdna_gemm::cache_line_bytes) AdapterProducts::Worker {
     blocks::copy(low, low, scale);
 
     const auto product = adds ? blocks::multiply_add : blocks::multiply;
-    Index done = 0;
     for (Index i = 0; const Module& adapter : adapters) {
-      if (!adds) clear(columns_of(y, {std::exchange(done, adapter.rows.end), adapter.rows.begin}));
       const In own_low = columns_of(low, nth(i++, rank));
       for_each_strip(adapter.rows.size(), [&](Stretch columns) {
         const In b = turned(adapter, columns);
@@ -114,7 +123,7 @@ class alignas(xdna_gemm::cache_line_bytes) AdapterProducts::Worker {
         });
       });
     }
-    if (!adds) clear(columns_of(y, {done, y.cols}));
+    if (!adds) clear_unadapted(adapters, y);
   }
 
   // Sets `d_a`, in which the adapters lie one below the other, and `d_b`, which is transposed and has the
@@ -172,12 +181,16 @@ class alignas(xdna_gemm::cache_line_bytes) AdapterProducts::Worker {
   Activation d_low_;
 };
 
-AdapterProducts::AdapterProducts(float scale, int threads)
-    : scale_(scale), threads_(threads), workers_(threads) {}
+AdapterProducts::AdapterProducts(float scale, const xdna_gemm::Context& like)
+    : scale_(scale),
+      threads_(like.threads()),
+      f32_(cpu_context(like, xdna_gemm::Format::f32, threads_)),
+      workers_(threads_) {}
 AdapterProducts::~AdapterProducts() = default;
 
 void AdapterProducts::forward(std::span<const Module> adapters, In x, Activation& low, Out y, bool adds) {
   low.resize(x.rows, std::ssize(adapters) * rank_of(adapters));
+  if (rank_of(adapters) > most_thin_rank) return forward_by_gemms(adapters, x, low.view(), y, adds);
   const Index parts = std::min<Index>(threads_, ceil_div(x.rows, least_band_rows));  // no sum crosses rows
   deal_tasks(parts, threads_, [&](Index part, Index worker) {
     const Stretch own = share(x.rows, part, parts, least_band_rows / 2);
@@ -189,6 +202,7 @@ void AdapterProducts::forward(std::span<const Module> adapters, In x, Activation
 void AdapterProducts::backward(std::span<const Module> adapters, In x, In low, In dy, Out dx,
                                std::span<const Module> gradients, bool adds) {
   const Index rank = rank_of(adapters);
+  if (rank > most_thin_rank) return backward_by_gemms(adapters, x, low, dy, dx, gradients, adds);
   const Index parts = count_token_parts(x.rows, rank);
   const Index terms = adds ? parts + 1 : parts;  // the last is what the gradients held
   const Out d_a = staggered(d_a_, terms * low.cols, x.cols);
@@ -215,6 +229,30 @@ void AdapterProducts::backward(std::span<const Module> adapters, In x, In low, I
       blocks::transpose(add_up(b_terms, rank), rows_of(gradient.lora_b, outputs));
     }
   });
+}
+
+void AdapterProducts::forward_by_gemms(std::span<const Module> adapters, In x, Out low, Out y,
+                                       bool adds) const {
+  for (Index i = 0; const Module& adapter : adapters) {
+    const Out own_low = columns_of(low, nth(i++, rank_of(adapters)));
+    f32_.gemm(x, adapter.lora_a.transposed(), own_low, {.alpha = scale_});
+    f32_.gemm(own_low, adapter.lora_b.transposed(), columns_of(y, adapter.rows),
+              {.beta = adds ? 1.0F : 0.0F});
+  }
+  if (!adds) clear_unadapted(adapters, y);
+}
+
+void AdapterProducts::backward_by_gemms(std::span<const Module> adapters, In x, In low, In dy, Out dx,
+                                        std::span<const Module> gradients, bool adds) {
+  const Out d_low = d_low_.resize(x.rows, rank_of(adapters));
+  const xdna_gemm::Epilogue to_gradient{.beta = adds ? 1.0F : 0.0F};
+  for (Index i = 0; i < std::ssize(adapters); ++i) {
+    const In own_dy = columns_of(dy, adapters[i].rows);
+    f32_.gemm(own_dy, adapters[i].lora_b, d_low, {.alpha = scale_});
+    f32_.gemm(own_dy.transposed(), columns_of(low, nth(i, d_low.cols)), gradients[i].lora_b, to_gradient);
+    f32_.gemm(d_low.transposed(), x, gradients[i].lora_a, to_gradient);
+    f32_.gemm(d_low, adapters[i].lora_a, dx, {.beta = 1});
+  }
 }
 
 }  // namespace finetune

@@ -1,5 +1,5 @@
 // The thin products of LoRA's adapters, in f32. At the usual ranks memory is their limit, so each large
-// matrix is read once, for all the adapters that share it.
+// matrix is read once, for all the adapters that share it. At high ranks they are plain GEMMs.
 #pragma once
 
 #include <span>
@@ -7,13 +7,15 @@
 
 #include "model/activation.hpp"
 #include "model/parameters.hpp"
+#include "xdna_gemm/context.hpp"
 
 namespace finetune {
 
 // `adapters` are those of one Linear, in order, and have one rank. `low` is [tokens, adapters x rank].
 class AdapterProducts {
  public:
-  AdapterProducts(float scale, int threads);
+  // It takes its threads and its instruction set from `like`.
+  AdapterProducts(float scale, const xdna_gemm::Context& like);
   ~AdapterProducts();
 
   // low = scale x A^T, and y = low B^T, or y += that. Columns with no adapter count as zeros.
@@ -28,11 +30,19 @@ class AdapterProducts {
  private:
   class Worker;
 
+  void forward_by_gemms(std::span<const Module> adapters, MatrixView<const float> x, MatrixView<float> low,
+                        MatrixView<float> y, bool adds) const;
+  void backward_by_gemms(std::span<const Module> adapters, MatrixView<const float> x,
+                         MatrixView<const float> low, MatrixView<const float> dy, MatrixView<float> dx,
+                         std::span<const Module> gradients, bool adds);
+
   float scale_;
   int threads_;
+  xdna_gemm::Context f32_;
   std::vector<Worker> workers_;
   Activation d_a_;  // what each part of the tokens adds to the gradients
   Activation d_b_;
+  Activation d_low_;  // of one adapter, for the GEMMs
 };
 
 }  // namespace finetune

@@ -21,7 +21,8 @@ Linears::Linears(const Parameters& weights, const Parameters* adapter, const Bac
                  Profile& profile)
     : is_frozen_(adapter != nullptr),
       threads_(backends.main.threads()),
-      adapter_products_(adapter != nullptr ? adapter->layout().lora.value_or(Lora{}).scale() : 0, threads_),
+      adapter_products_(adapter != nullptr ? adapter->layout().lora.value_or(Lora{}).scale() : 0,
+                        backends.main),
       profile_(profile) {
   for (const Linear& layer : weights.linears)
     states_.push_back(
