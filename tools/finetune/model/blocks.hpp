@@ -20,9 +20,8 @@ inline constexpr Index line_floats = 16;  // in a cache line
 
 // The place need not exist, and so is not formed as a pointer.
 inline void prefetch(const float* base, Index offset) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(float)), 0,
-      2);  // NOLINT(performance-no-int-to-ptr)
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }
 
 // With each line of b and c, a product fetches the one that lies so many floats further on, so that memory
