@@ -30,7 +30,7 @@ void declare_step(CLI::App& app, ModelFlags& model) {
 
 void declare(CLI::App& app, ModelFlags& model) {
   add_model_option(app, "--model", model.name,
-                   "gpt2 (the default), gpt2-medium, gpt2-large, gpt2-xl, distilgpt2, or a path")
+                   "gpt2 (the default), gpt2-medium, gpt2-large, gpt2-xl, distilgpt2, a hub name or a path")
       ->type_name("NAME");
   add_model_option(app, "--layers", model.layers, "Replaces a named model's number of layers");
   add_model_option(app, "--channels", model.channels, "Replaces a named model's width");
@@ -61,7 +61,8 @@ KeptChoices given_choices(const CLI::App& app) {
 
 void declare(CLI::App& app, PlanCommand& plan) {
   CLI::Option* target = declare_one_target(
-      app, plan.targets, "A shape such as 256x768x2304, a model such as gpt2, a config.json, or a manifest");
+      app, plan.targets,
+      "A shape such as 256x768x2304, a model such as gpt2, a hub name, a config.json, or a manifest");
   app.add_flag("--transfers,!--no-transfers", plan.transfers,
                "List the shims' schedule; by default only for one shape with --json");
   add_option(app, "--stream", plan.stream_path,
@@ -95,8 +96,9 @@ void declare(CLI::App& app, RunCommand& command) {
 
 void declare(CLI::App& app, ValidateCommand& command) {
   CLI::Option* const targets =
-      add_option(app, "targets", command.targets,
-                 "Shapes, a model such as gpt2, a config.json, a folder with weights, or a manifest")
+      add_option(
+          app, "targets", command.targets,
+          "Shapes, a model such as gpt2, a hub name, a config.json, a folder with weights, or a manifest")
           ->type_name("MxKxN|MODEL|PATH");
   CLI::Option* const weights =
       add_option(app, "--weights", command.weights_path, "A model's folder, or its safetensors file")
@@ -177,7 +179,8 @@ void declare(CLI::App& app, CheckCommand& command) {
 }
 
 void declare(CLI::App& app, ManifestCommand& command) {
-  add_option(app, "targets", command.targets, "A model such as gpt2, a config.json or its folder, or shapes")
+  add_option(app, "targets", command.targets,
+             "A model such as gpt2, a hub name, a config.json or its folder, or shapes")
       ->type_name("MODEL|PATH|MxKxN");
   add_option(app, "--toolchain", command.toolchain,
              "builtin; whole_array, whose default tile is 32x64x32; or iron, for files built elsewhere")
@@ -194,7 +197,8 @@ void declare(CLI::App& app, ManifestCommand& command) {
 }
 
 void declare(CLI::App& app, EstimateCommand& command) {
-  declare_one_target(app, command.targets, "A config.json or its folder, a model such as gpt2, or a manifest")
+  declare_one_target(app, command.targets,
+                     "A config.json or its folder, a model such as gpt2, a hub name, or a manifest")
       ->type_name("PATH|MODEL");
   declare_step(app, command.model);
   declare(app, command.machine.design);
