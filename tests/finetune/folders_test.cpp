@@ -18,12 +18,13 @@ struct Published : ChatWorkshop {
     const xdna_gemm::SafetensorsReader reader(folder / from);
     std::vector<xdna_gemm::TensorInfo> declared;
     std::vector<std::vector<float>> contents;
-    for (xdna_gemm::TensorInfo tensor : reader.tensors()) {
+    for (const xdna_gemm::TensorInfo& tensor : reader.tensors()) {
       std::vector<float> values(tensor.element_count());
       reader.read(tensor.name, values);
-      change(tensor.name, values);
-      if (tensor.name.empty()) continue;
-      declared.push_back({tensor.name, tensor.shape});
+      std::string name = tensor.name;
+      change(name, values);
+      if (name.empty()) continue;
+      declared.push_back({name, tensor.shape});
       contents.push_back(std::move(values));
     }
     xdna_gemm::SafetensorsWriter writer(folder / to, declared);

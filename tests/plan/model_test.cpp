@@ -8,6 +8,7 @@ namespace {
 
 std::vector<Index> windows_of(const ModelDescription& model) {
   std::vector<Index> windows;
+  windows.reserve(model.blocks.size());
   for (const BlockDescription& block : model.blocks) windows.push_back(block.attention.window);
   return windows;
 }
