@@ -14,8 +14,11 @@ const finetune::Config checkpoint_config =
     parse_model_config(R"({"model_type": "llama", "num_hidden_layers": 1,
 "num_attention_heads": 1, "hidden_size": 2, "intermediate_size": 1, "vocab_size": 3, "tie_word_embeddings": true})");
 
+// The options that the reader looks into.
 finetune::RunIdentity checkpoint_identity() {
-  return finetune::identify_run({finetune::Parameters(checkpoint_config), {}}, {}, Context());
+  return {{"--model", "1 layers"}, {"--data", "9 tokens"}, {"--lr", "0.1"},
+          {"--warmup", "3"},       {"--clip", "1"},        {"--layer-format", "lm_head=bf16,q_proj=f32"},
+          {"--npu-share", "auto"}};
 }
 
 std::vector<std::string> checkpoint_seeds() {
@@ -38,6 +41,7 @@ bool run_checkpoint(std::string_view input) {
     return finetune::Checkpoint(scratch() / name).load(checkpoint_config, identity);
   };
   refusal([] { finetune::Checkpoint(scratch() / "in.checkpoint").planned_steps(); });
+  refusal([] { finetune::Checkpoint(scratch() / "in.checkpoint").options(); });
   std::optional<finetune::TrainingState> state;
   if (refusal([&] { state.emplace(load("in.checkpoint")); })) return false;
 
