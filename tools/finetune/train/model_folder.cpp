@@ -40,10 +40,18 @@ class Loader {
       second_head_ = stored_.tie(config.tensor_name(head_name), Parameters::embedding_name(config));
   }
 
-  Parameters load() && {
+  Parameters load(const Parameters::Packer& pack = {}) {
     check_memory(Parameters::count(layout_).bytes(), "the model in " + folder_.string(), "use a smaller one");
+    Parameters weights(layout_, pack);
+    read_all(stored_, weights, folder_ / config_name);
+    if (second_head_) check_tied(*second_head_, weights.token_embedding, layout_.config);
+    return weights;
+  }
+
+  Parameters load_packed() && {
     std::map<const xdna_gemm::InputFile*, std::shared_ptr<const WatchedFile>> watched;
-    Parameters weights(layout_, [&](const Linear& layer, std::span<const NamedTensor> parts) {
+    xdna_gemm::Buffer scratch;
+    Parameters weights = load([&](const Linear& layer, std::span<const NamedTensor> parts) {
       const Stack stack = take(layer, parts);
       for (const FrozenMatrix::Source& source : stack.sources) {
         if (!watched[source.file]) watched[source.file] = std::make_shared<WatchedFile>(*source.file);
@@ -51,12 +59,10 @@ class Loader {
       auto matrix =
           std::make_shared<FrozenMatrix>(layer.weight.wide.rows, layer.weight.wide.cols, stack.sources);
       for (const auto& [i, entry] : stack.to_round)
-        read_rounded(entry, parts[i], &matrix->view()(layer.modules[i].rows.begin, 0));
+        read_rounded(entry, parts[i], &matrix->view()(layer.modules[i].rows.begin, 0), scratch);
       return matrix;
     });
     for (const auto& [file, watch] : watched) weights.mapped_files.push_back(watch);
-    read_all(stored_, weights, folder_ / config_name);
-    if (second_head_) check_tied(*second_head_, weights.token_embedding, layout_.config);
     return weights;
   }
 
@@ -117,7 +123,7 @@ Layout frozen_layout(const fs::path& folder, const Backends& backends) {
 }
 
 Parameters load_frozen_weights(const fs::path& folder, const Backends& backends) {
-  return Loader(folder, frozen_layout(folder, backends)).load();
+  return Loader(folder, frozen_layout(folder, backends)).load_packed();
 }
 
 double frozen_bytes(const fs::path& folder, const Backends& backends) {

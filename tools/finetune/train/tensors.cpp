@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "xdna_gemm/pack.hpp"
+
 namespace finetune {
 namespace {
 
@@ -89,12 +91,13 @@ bool is_stored_as_packed(const StoredTensors::Entry& stored, const NamedTensor& 
   return tensor.values.col_stride == 1 && stored.tensor->dtype == "BF16";
 }
 
-void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded) {
+void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded,
+                  xdna_gemm::Buffer& scratch) {
   const MatrixView<float> shape = tensor.values;
-  Matrix<float> wide(shape.rows, shape.cols);
-  stored.file->read(stored.tensor->name, wide.values());
-  copy_in_blocks(wide, MatrixView<Bf16>{rounded, shape.rows, shape.cols, shape.row_stride, shape.col_stride},
-                 xdna_gemm::to_bf16);
+  const auto wide =
+      xdna_gemm::row_major(scratch.reserve<float>(shape.rows * shape.cols), shape.rows, shape.cols);
+  stored.file->read(stored.tensor->name, storage_of(wide));
+  xdna_gemm::pack_padded(wide, {rounded, shape.rows, shape.cols, shape.row_stride, shape.col_stride});
 }
 
 void declare_tensors(const Parameters& parameters, const std::string& prefix,

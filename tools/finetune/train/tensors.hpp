@@ -30,7 +30,8 @@ void read_tensor(const xdna_gemm::SafetensorsReader& file, const std::string& na
 bool is_stored_as_packed(const StoredTensors::Entry& stored, const NamedTensor& tensor);
 
 // `tensor` gives only the shape, which has been checked, and the strides.
-void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded);
+void read_rounded(const StoredTensors::Entry& stored, const NamedTensor& tensor, Bf16* rounded,
+                  xdna_gemm::Buffer& scratch);
 
 // `type` is that of the file.
 void declare_tensors(const Parameters& parameters, const std::string& prefix,
