@@ -4,7 +4,6 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-import httpx
 from huggingface_hub import errors, snapshot_download
 from huggingface_hub.utils.tqdm import tqdm
 
@@ -34,7 +33,7 @@ def fetch_model(name: str, revision: str, patterns: list[str]) -> Iterator[str]:
             f"{name} is neither a folder nor a model on the Hugging Face hub: check the spelling, or for a "
             "private model log in with `hf auth login`"
         ) from error
-    except (errors.LocalEntryNotFoundError, httpx.HTTPError) as error:
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
         raise ValueError(
             f"{name} is neither a folder nor in the cache, and the Hugging Face hub did not give it: check "
             f"the name, the network and HF_HUB_OFFLINE, or give its folder ({error.__cause__ or error})"
