@@ -5,7 +5,7 @@ option(XDNA_GEMM_BUILD_TOOLS "Build the command-line programs and the examples" 
 option(XDNA_GEMM_BUILD_TESTS "Offer the `tests` and `benchmarks` targets" ${PROJECT_IS_TOP_LEVEL})
 option(XDNA_GEMM_BUILD_PYTHON "Build the Python module, for Python_EXECUTABLE" OFF)
 option(XDNA_GEMM_INSTALL "Give `cmake --install` its rules" ${PROJECT_IS_TOP_LEVEL})
-option(XDNA_GEMM_UNITY "Compile a folder at a time: quicker from scratch, slower after one edit" ON)
+option(XDNA_GEMM_UNITY "Compile sources in groups: quicker from scratch, slower after one edit" ON)
 option(XDNA_GEMM_WERROR "Treat warnings as errors" OFF)
 set(XDNA_GEMM_SANITIZERS "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
 
@@ -27,6 +27,11 @@ target_compile_definitions(xdna_gemm_objects PRIVATE XDNA_GEMM_VERSION="${PROJEC
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp backends/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/backends/xrt/driver_(xrt|missing).cpp$")
 target_sources(xdna_gemm_objects PRIVATE ${library_sources})
+xdna_gemm_compile_together(host src/arithmetic src/cache src/front src/pack src/runtime src/simd
+  backends/cpu backends/exact)
+xdna_gemm_compile_together(array src/base src/dataflow src/plan src/stream src/xclbin
+  backends/shared backends/sim backends/staged backends/xrt)
+xdna_gemm_compile_together(files src/golden src/io src/manifest src/model src/verify)
 target_include_directories(xdna_gemm_objects SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
 set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)  # XXH3 needs its loops unrolled
 include(cmake/xrt.cmake)

@@ -123,7 +123,7 @@ test-threads:
 
 test-neon:
 	$(MAKE) configure PRESET=neon
-	env cmake --build build-neon --target core_tests cpu_tests arithmetic_tests
+	env cmake --build build-neon --target kernel_tests
 	env ctest --preset neon --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	env ctest --preset neon-without-bf16 --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 

@@ -8,8 +8,16 @@ set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -g1")  # optimising instrumented code takes lo
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-# Most of a build's time goes on parsing the same headers again, so a target's sources are compiled a folder at a
-# time. Files that Highway includes once for each instruction set must stand alone.
+# Much of a build's time goes on the same headers and templates again, so a target's sources are compiled a folder
+# at a time, or in these larger groups. A group that took longer than backends/cpu/kernels.cpp would hold up a
+# machine with many cores. Precompiled headers gain nothing on top of this.
+function(xdna_gemm_compile_together group)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB_RECURSE sources ${ARGN})
+  set_source_files_properties(${sources} PROPERTIES XDNA_GEMM_GROUP ${group})
+endfunction()
+
+# Files that Highway includes once for each instruction set must stand alone.
 function(xdna_gemm_group_sources target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "^/.*\\.cpp$")
@@ -20,8 +28,11 @@ function(xdna_gemm_group_sources target)
       set_source_files_properties(${source} PROPERTIES
         COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1> COMPILE_DEFINITIONS $<$<CONFIG:Sanitize>:XDNA_GEMM_UNROLL=>)
     else()
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(GET folder FILENAME group)
+      get_source_file_property(group ${source} XDNA_GEMM_GROUP)
+      if(NOT group)
+        cmake_path(GET source PARENT_PATH folder)
+        cmake_path(GET folder FILENAME group)
+      endif()
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()
   endforeach()

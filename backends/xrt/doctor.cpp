@@ -45,7 +45,7 @@ std::string check_memlock() {
   return limit ? fmt::format("{} MiB", *limit >> 20) : "unlimited";
 }
 
-std::string check_device() {
+std::string check_npu_present() {
   if (!xrt_version()) fail(ErrorCode::unsupported, "an NPU can only be found through XRT: mend that first");
   const std::string name = npu::open_device().name;
   return fmt::format("{}, which is {}", name, npu::identify_device(name).name);
@@ -97,7 +97,7 @@ std::vector<Diagnosis> diagnose(const std::filesystem::path& manifest) {
   if (has_driver) run("firmware", check_firmware);
   run("xrt", check_xrt);
   run("memlock", check_memlock);
-  const bool has_device = run("device", check_device);
+  const bool has_device = run("device", check_npu_present);
   if (has_driver && npu::has_npu()) run("iommu", [&] { return check_iommu(has_device); });
   if (!manifest.empty() && run("bundle", [&] { return check_files(manifest); })) {
     run("streams", [&] { return check_streams(manifest); });

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
+#include "support/utf8.hpp"
 
 namespace xdna_gemm {
 namespace {
@@ -16,10 +16,8 @@ std::string shortened(const std::string& message) {
 }
 
 std::string printable(const std::string& message) {
-  using nlohmann::json;
   std::string text;
-  for (const char byte :
-       json::parse(json(message).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>()) {
+  for (const char byte : replace_invalid_utf8(message)) {
     text += static_cast<unsigned char>(byte) < ' ' ? fmt::format("\\x{:02x}", byte) : std::string{byte};
   }
   return text;

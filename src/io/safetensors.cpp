@@ -15,8 +15,6 @@
 namespace xdna_gemm {
 namespace {
 
-using json = InputJson;
-
 constexpr std::size_t length_bytes = 8;
 constexpr const char* metadata_key = "__metadata__";
 
@@ -38,8 +36,8 @@ std::optional<io::FloatType> float_type(std::string_view dtype) {
   return std::nullopt;
 }
 
-std::vector<Index> read_sizes(const std::string& name, const json& fields, const char* key) {
-  const auto is_size = [](const json& value) {
+std::vector<Index> read_sizes(const std::string& name, const InputJson& fields, const char* key) {
+  const auto is_size = [](const InputJson& value) {
     return value.is_number_unsigned() && value.get<Index>() >= 0;
   };
   const auto list = fields.find(key);
@@ -50,7 +48,7 @@ std::vector<Index> read_sizes(const std::string& name, const json& fields, const
   return list->get<std::vector<Index>>();
 }
 
-Entry read_entry(const std::string& name, const json& fields) {
+Entry read_entry(const std::string& name, const InputJson& fields) {
   const auto dtype = fields.find("dtype");
   if (dtype == fields.end() || !dtype->is_string()) {
     fail(ErrorCode::bad_file, "tensor {} has no dtype", io::excerpt(name));
@@ -73,10 +71,10 @@ Entry read_entry(const std::string& name, const json& fields) {
 
 // Takes each entry as the parser finishes it, so that stray nesting is refused before it costs any memory.
 Header parse_header(const std::string& text) {
-  using Event = json::parse_event_t;
+  using Event = InputJson::parse_event_t;
   Header header;
   std::string name;
-  const auto take_entry = [&](int depth, Event event, json& parsed) {
+  const auto take_entry = [&](int depth, Event event, InputJson& parsed) {
     if ((event == Event::object_start && depth > 1) || (event == Event::array_start && depth > 2)) {
       fail(ErrorCode::bad_file, "{} is nested too deeply", io::excerpt(name));
     }
@@ -95,8 +93,8 @@ Header parse_header(const std::string& text) {
     return false;
   };
   try {
-    std::ignore = json::parse(text, take_entry);
-  } catch (const json::exception& error) {
+    std::ignore = InputJson::parse(text, take_entry);
+  } catch (const InputJson::exception& error) {
     fail(ErrorCode::bad_file, "its JSON is malformed: {}", io::excerpt(error.what()));
   }
   return header;
@@ -134,7 +132,7 @@ std::string read_header_text(const InputFile& file) {
 }
 
 std::string format_header(const std::vector<TensorInfo>& tensors, const TensorMetadata& metadata) {
-  json header = json::object();
+  InputJson header = InputJson::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   std::uint64_t offset = 0;
   for (const TensorInfo& tensor : tensors) {
@@ -152,7 +150,7 @@ std::string format_header(const std::vector<TensorInfo>& tensors, const TensorMe
   }
   try {
     return header.dump();
-  } catch (const json::type_error&) {
+  } catch (const InputJson::type_error&) {
     fail(ErrorCode::invalid_argument, "tensor names and metadata must be UTF-8");
   }
 }

@@ -28,7 +28,7 @@ constexpr DesignOption option(std::string_view name, DesignOption::Scope scope, 
 
 using enum DesignOption::Scope;
 
-constexpr std::array options{
+constexpr std::array option_table{
     option<&Design::device, find_device>("device", arithmetic,
                                          "npu1 or npu2; by default the first that has the format"),
     option<&Design::tile, parse_shape>("tile", geometry, "What one core multiplies at a time"),
@@ -51,7 +51,7 @@ Design unchecked_design(const DesignFlags& flags) {
   const auto& given = flags.given;
   const auto apply = [&](Design& design, DesignOption::Scope scope) {
     bool any = false;
-    for (const DesignOption& each : options) {
+    for (const DesignOption& each : option_table) {
       const auto text = given.find(each.name);
       if (each.scope != scope || text == given.end()) continue;
       any = true;
@@ -65,7 +65,7 @@ Design unchecked_design(const DesignFlags& flags) {
     return any;
   };
   for (const auto& [key, text] : given) {
-    if (std::ranges::count(options, key, &DesignOption::name) == 0)
+    if (std::ranges::count(option_table, key, &DesignOption::name) == 0)
       fail(ErrorCode::invalid_argument, "a design has no option '{}'", key);
   }
   Design asked;
@@ -86,7 +86,7 @@ Design unchecked_design(const DesignFlags& flags) {
 
 }  // namespace
 
-std::span<const DesignOption> design_options() { return options; }
+std::span<const DesignOption> design_options() { return option_table; }
 
 Design DesignFlags::design() const {
   const Design chosen = unchecked_design(*this);

@@ -34,8 +34,8 @@ struct Bank {
 constexpr ShimLimits shim;
 constexpr Bank descriptors{0x1D000, 32, shim.descriptors};
 // A control register and then a queue for each channel. Those that write to the host come first.
-constexpr Bank channels{0x1D200, 8, shim.write_channels + shim.read_channels};
-constexpr Bank statuses{0x1D220, 4, channels.count};
+constexpr Bank channel_bank{0x1D200, 8, shim.write_channels + shim.read_channels};
+constexpr Bank statuses{0x1D220, 4, channel_bank.count};
 constexpr Bank locks{0x1F000, 16, core_locks};
 constexpr Bank memory_descriptors{0xA0000, 32, memory_tile_descriptors};
 constexpr Bank memory_channels{0xA0600, 8, 2 * memory_tile_channels};  // likewise; the fills come first
@@ -105,10 +105,10 @@ Register identify_register(std::uint32_t address) {
   if (row == 0 && descriptors.holds(offset)) {
     return {descriptor, tile, descriptors.index(offset), descriptors.word(offset)};
   }
-  if (row == 0 && channels.holds(offset)) {
-    return {.kind = channels.word(offset) == 0 ? control : queue,
+  if (row == 0 && channel_bank.holds(offset)) {
+    return {.kind = channel_bank.word(offset) == 0 ? control : queue,
             .tile = tile,
-            .channel = channel_in_slot(column, channels.index(offset))};
+            .channel = channel_in_slot(column, channel_bank.index(offset))};
   }
   if (row == 0 && statuses.holds(offset)) {
     return {.kind = status, .tile = tile, .channel = channel_in_slot(column, statuses.index(offset))};
@@ -125,7 +125,7 @@ std::uint32_t descriptor_address(int column, int id, int word) {
 }
 
 std::uint32_t control_address(const ShimChannel& channel) {
-  return join_address({channel.column, 0, channels.at(slot_of(channel))});
+  return join_address({channel.column, 0, channel_bank.at(slot_of(channel))});
 }
 
 std::uint32_t status_address(const ShimChannel& channel) {

@@ -9,7 +9,7 @@
 namespace xdna_gemm::test {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float inf = std::numeric_limits<float>::infinity();
 
 float dot(Arithmetic arithmetic, float c, const std::vector<float>& a, std::vector<float> b = {}) {
   b.resize(a.size(), 1);
@@ -43,14 +43,14 @@ TEST_CASE("npu2 adds bf16 products one at a time") {
 
 TEST_CASE("sums overflow and underflow and meet Inf and NaN as specified") {
   using enum Arithmetic;
-  CHECK(dot(npu1_bf16, 0, {0x1p127F, 0x1p127F}) == infinity);
+  CHECK(dot(npu1_bf16, 0, {0x1p127F, 0x1p127F}) == inf);
   CHECK(dot(npu1_bf16, 0, {0x1p127F, -0x1p127F}, {0x1p127F, 0x1p127F}) == 0);
   CHECK(dot(npu1_bf16, 0, {0x1p-126F}, {0.5}) == 0);
   CHECK(dot(npu1_bf16, 0, {0x1p-126F, 0x1p-126F}, {0.5, 0.5}) == 0x1p-126F);
-  CHECK(dot(npu1_bf16, 1, {-infinity, 5}) == -infinity);
-  CHECK(std::isnan(dot(npu1_bf16, infinity, {-infinity})));
-  CHECK(std::isnan(dot(npu1_bf16, 0, {infinity}, {0})));
-  CHECK(std::isnan(dot(npu2_bfp16, 0, {infinity})));
+  CHECK(dot(npu1_bf16, 1, {-inf, 5}) == -inf);
+  CHECK(std::isnan(dot(npu1_bf16, inf, {-inf})));
+  CHECK(std::isnan(dot(npu1_bf16, 0, {inf}, {0})));
+  CHECK(std::isnan(dot(npu2_bfp16, 0, {inf})));
 }
 
 TEST_CASE("a bfp16 block shares the largest exponent and carries at +128") {

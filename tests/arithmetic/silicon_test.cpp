@@ -41,7 +41,7 @@ std::vector<T> from_hex(const std::string& text) {
 
 constexpr auto floats = from_hex<float, std::uint32_t>;
 constexpr auto halves = from_hex<Bf16, std::uint16_t>;
-constexpr auto bytes = from_hex<std::int8_t, std::uint8_t>;
+constexpr auto signed_bytes = from_hex<std::int8_t, std::uint8_t>;
 
 bool same(float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
@@ -97,7 +97,8 @@ TEST_CASE("the conversion to bfp16 gives every captured block") {
     const Bfp16Block block = to_bfp16(std::span(values).first<8>(), Rounding::floor);
     CHECK(block.exponent == std::stoi(row[3], nullptr, 16));
     // What Inf and NaN leave in the mantissas is outside the contract.
-    if (block.exponent != Bfp16Block::not_finite) CHECK(std::ranges::equal(block.mantissas, bytes(row[4])));
+    if (block.exponent != Bfp16Block::not_finite)
+      CHECK(std::ranges::equal(block.mantissas, signed_bytes(row[4])));
   }
 }
 
@@ -107,7 +108,8 @@ TEST_CASE("bfp16 sums give the 64 reconstructed lanes") {
   const auto data = nlohmann::json::parse(std::ifstream(*path));
   const auto block = [&](const std::string& line, std::size_t index) {
     Bfp16Block result{.exponent = data["block_exp"][index]};
-    for (std::size_t k = 0; k < 8; ++k) result.mantissas[k] = bytes(line.substr(2 * (8 * index + k), 2))[0];
+    for (std::size_t k = 0; k < 8; ++k)
+      result.mantissas[k] = signed_bytes(line.substr(2 * (8 * index + k), 2))[0];
     return result;
   };
   for (std::size_t lane = 0; lane < 64; ++lane) {

@@ -41,19 +41,20 @@ void check_old_or_new(const Workshop& shop, const std::string& replace) {
   CHECK(rename > 3);
 }
 
+// These run dozens of times, so they train on text, which needs no start of Python.
 TEST_CASE_FIXTURE(ChatWorkshop, "a save that is cut short leaves the old adapter or the new one") {
-  succeed(tune + "--steps 1 --lora-rank 2 --out old");
-  check_old_or_new(*this, tune + "--steps 2 --lora-rank 2 --lora-alpha 64 --overwrite --out out");
+  succeed(train + "--steps 1 --lora-rank 2 --out old");
+  check_old_or_new(*this, train + "--steps 2 --lora-rank 2 --lora-alpha 64 --overwrite --out out");
 }
 
 TEST_CASE_FIXTURE(ChatWorkshop, "a save that is cut short leaves the old model or the new one") {
-  SUBCASE("ours") { succeed(tune + "--steps 1 --out old"); }
+  SUBCASE("ours") { succeed(train + "--steps 1 --out old"); }
   SUBCASE("from elsewhere") {
     succeed("cp -r model old");
     xdna_gemm::SafetensorsWriter(folder / "old/model.safetensors", {}, {{"format", "pt"}}).commit();
   }
   write_llama_config(R"("rope_theta": 500)");
-  check_old_or_new(*this, tune + "--steps 2 --overwrite --out out");
+  check_old_or_new(*this, train + "--steps 2 --overwrite --out out");
 }
 
 TEST_CASE_FIXTURE(ChatWorkshop, "a merge that is cut short leaves the old adapter or the new model") {

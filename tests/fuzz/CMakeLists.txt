@@ -1,13 +1,5 @@
-if(NOT TARGET finetune)
-  return()
-endif()
-
-xdna_gemm_add_tests(fuzz)
-target_link_libraries(fuzz_tests PRIVATE finetune test_support)
-target_compile_definitions(fuzz_tests PRIVATE XDNA_GEMM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-
 # The program that ./run builds. It takes the parsers' sources alone, since kernels are slow to instrument.
-if(XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
+if(TARGET finetune AND XDNA_GEMM_SANITIZERS MATCHES "fuzzer")
   set(root ${PROJECT_SOURCE_DIR})
   set(parsers tests/fuzz/* tests/support/scratch_folder tests/support/xclbin_writer
     backends/sim/fault backends/sim/interpreter backends/sim/learn backends/sim/memory_tile backends/sim/shims

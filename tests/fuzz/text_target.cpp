@@ -1,5 +1,6 @@
 // The input is a letter for the kind of text (c: CSV, j: JSON Lines, s: split at blank lines), and then the
 // file.
+#include "support/utf8.hpp"
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
@@ -51,7 +52,7 @@ bool check_text(std::string_view file, const finetune::DataOptions& options) {
   }
   const std::string expected = documents_of(file, options.split_blank_lines);
   const bool is_text = expected != "<|endoftext|>" && file.find('\0') == std::string_view::npos &&
-                       finetune::replace_invalid_utf8(file) == file;
+                       xdna_gemm::replace_invalid_utf8(file) == file;
   require(refused != is_text, "UTF-8 text is accepted, and nothing else");
   require(refused || data_tokenizer().decode(tokens) == expected, "the tokens spell the text");
   return !refused;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "support/utf8.hpp"
 #include "tests/fuzz/input_files.hpp"
 #include "tests/fuzz/properties.hpp"
 #include "tests/fuzz/target.hpp"
@@ -70,7 +71,7 @@ bool run_tokenizer(std::string_view input) {
   if (refusal([&] { tokenizer.emplace(scratch().path()); })) return false;
   require(!tokenizer->bytes(tokenizer->end_of_text()).empty(), "the end-of-text token has a spelling");
 
-  const std::string text = finetune::replace_invalid_utf8(parts[0]);
+  const std::string text = xdna_gemm::replace_invalid_utf8(parts[0]);
   require(refusal([&] { tokenizer->encode(parts[0]); }).has_value() == (text != parts[0]),
           "UTF-8 is accepted, and nothing else");
   const std::vector<finetune::Token> tokens = tokenizer->encode(text);

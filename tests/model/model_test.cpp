@@ -17,7 +17,7 @@ using xdna_gemm::Format;
 using xdna_gemm::test::Random;
 using xdna_gemm::test::rounding_bound;
 
-const Config tiny = xdna_gemm::test::tiny_model("gpt2");
+const Config tiny_gpt2 = xdna_gemm::test::tiny_model("gpt2");
 
 // A gradient has passed, forwards and back, through 2 x 15 sums of at most 101 terms. Their errors add as a
 // random walk, to about sqrt(3030) roundings; this allows four times that.
@@ -27,10 +27,10 @@ const double f32_tolerance = rounding_bound(220);
 constexpr double bf16_tolerance = 4 * 6 * 0x1p-8;
 
 struct Trial {
-  explicit Trial(Index sequences, Index context, const Config& config = tiny) : weights(config) {
+  explicit Trial(Index sequences, Index context, const Config& config = tiny_gpt2) : weights(config) {
     randomise(weights);
     tokens.resize(sequences * context + 1);
-    for (Token& token : tokens) token = static_cast<Token>(random() % tiny.vocabulary);
+    for (Token& token : tokens) token = static_cast<Token>(random() % tiny_gpt2.vocabulary);
     for (Index i = 0; i < sequences; ++i) batch.add(std::span(tokens).subspan(i * context, context + 1));
   }
 
@@ -85,7 +85,7 @@ void for_each_kind_of_model(Index sequences, Index context, const std::function<
 
 // Compares each tensor's gradient, along a random direction, with a central difference of the f64 loss.
 void check_gradients(Trial& trial, Format format, double tolerance) {
-  Parameters gradients(tiny);
+  Parameters gradients(tiny_gpt2);
   std::ranges::fill(gradients.values(), 7.0F);  // must be replaced, not added to
   const double loss = trial.model(format).backward(trial.batch, gradients);
   PlainGpt2 plain(trial.weights);
@@ -114,20 +114,21 @@ void check_gradients(Trial& trial, Format format, double tolerance) {
 }  // namespace
 
 TEST_CASE("logits match a plain f64 GPT-2") {
-  const Trial trial(2, tiny.positions);
+  const Trial trial(2, tiny_gpt2.positions);
   Model model = trial.model(Format::f32);
   const MatrixView<const float> logits = model.logits(trial.batch);
-  const auto expected = PlainGpt2(trial.weights).logits(std::span(trial.batch.inputs).last(tiny.positions));
-  for (Index t = 0; t < tiny.positions; ++t) {
+  const auto expected =
+      PlainGpt2(trial.weights).logits(std::span(trial.batch.inputs).last(tiny_gpt2.positions));
+  for (Index t = 0; t < tiny_gpt2.positions; ++t) {
     const double largest = std::abs(std::ranges::max(expected[t], {}, [](double x) { return std::abs(x); }));
-    for (Index v = 0; v < tiny.vocabulary; ++v) {
-      REQUIRE(std::abs(logits(tiny.positions + t, v) - expected[t][v]) <= f32_tolerance * largest);
+    for (Index v = 0; v < tiny_gpt2.vocabulary; ++v) {
+      REQUIRE(std::abs(logits(tiny_gpt2.positions + t, v) - expected[t][v]) <= f32_tolerance * largest);
     }
   }
 }
 
 TEST_CASE("every gradient in f32 matches a finite difference") {
-  Trial one_long(1, tiny.positions);
+  Trial one_long(1, tiny_gpt2.positions);
   check_gradients(one_long, Format::f32, f32_tolerance);
   Trial several_short(3, 5);
   check_gradients(several_short, Format::f32, f32_tolerance);
@@ -141,8 +142,8 @@ TEST_CASE("every gradient in bf16 is near a finite difference") {
 TEST_CASE("two half batches accumulate to the whole one's gradient") {
   const Trial trial(2, 9);
   Model model = trial.model(Format::f32);
-  Parameters whole(tiny);
-  Parameters halves(tiny);
+  Parameters whole(tiny_gpt2);
+  Parameters halves(tiny_gpt2);
   model.backward(trial.batch, whole);
   model.backward(trial.part(0, 9), halves, 0.5);
   model.backward(trial.part(9, 9), halves, 0.5, true);
@@ -176,14 +177,14 @@ TEST_CASE("a module with a backend of its own is taken out of its stack, with th
 }
 
 TEST_CASE("the decoder's cache gives the bits of a whole forward pass") {
-  for_each_kind_of_model(1, tiny.positions, [](const Trial& trial) {
+  for_each_kind_of_model(1, tiny_gpt2.positions, [](const Trial& trial) {
     Model model = trial.model(Format::bf16);
     Decoder decoder(trial.weights, Context(), trial.adapter_or_null());
     for (const Index count : {7, 1, 1, 91, 1}) {
       const std::span<const float> logits =
           decoder.feed(std::span(trial.tokens).subspan(decoder.length(), count));
       const MatrixView<const float> expected = model.logits(trial.part(0, decoder.length()));
-      CHECK(std::ranges::equal(logits, std::span(&expected(decoder.length() - 1, 0), tiny.vocabulary)));
+      CHECK(std::ranges::equal(logits, std::span(&expected(decoder.length() - 1, 0), tiny_gpt2.vocabulary)));
     }
     CHECK_ERROR(decoder.feed(std::span(trial.tokens).first(1)),
                 "a context of 102 tokens is past the model's limit of 101");
@@ -192,7 +193,7 @@ TEST_CASE("the decoder's cache gives the bits of a whole forward pass") {
     decoder.rewind_for(start);
     CHECK(decoder.length() == 5);
     CHECK(std::ranges::equal(decoder.feed(start.last(1)),
-                             std::span(&model.logits(trial.part(0, 6))(5, 0), tiny.vocabulary)));
+                             std::span(&model.logits(trial.part(0, 6))(5, 0), tiny_gpt2.vocabulary)));
   });
 }
 
@@ -202,7 +203,7 @@ TEST_CASE("a sequence has the logits that it has alone whatever is packed before
     packed.add(std::span(trial.tokens).subspan(5));
     Model one = trial.model(Format::f32);
     Model other = trial.model(Format::f32);
-    CHECK(xdna_gemm::test::count_differences(one.logits(packed).block(5, 0, 7, tiny.vocabulary),
+    CHECK(xdna_gemm::test::count_differences(one.logits(packed).block(5, 0, 7, tiny_gpt2.vocabulary),
                                              other.logits(trial.part(5, 7))) == 0);
   });
 }
@@ -227,7 +228,7 @@ TEST_CASE("a NaN in one unused embedding reaches the loss") {
 
 TEST_CASE("GPT-2 small has its published number of parameters") {
   CHECK(Parameters::count(xdna_gemm::describe_gpt2({})).total() == 124'439'808 + (50304 - 50257) * 768);
-  const Parameters parameters(tiny);
+  const Parameters parameters(tiny_gpt2);
   CHECK(std::to_address(parameters.final_norm.bias.end()) == std::to_address(parameters.values().end()));
 }
 

@@ -1,4 +1,4 @@
-xdna_gemm_add_tests(threads)
+xdna_gemm_add_tests(threads threads)
 if(TARGET finetune)
   target_sources(threads_tests PRIVATE training/training_test.cpp)
   target_link_libraries(threads_tests PRIVATE finetune test_support)

@@ -48,7 +48,7 @@ file(GENERATE OUTPUT ${launcher} INPUT ${CMAKE_CURRENT_BINARY_DIR}/with-stand-in
 
 set(CMAKE_CROSSCOMPILING_EMULATOR ${launcher})  # doctest's CMake script starts the tests through this
 link_libraries(xdna_gemm_on_test_xrt)           # ahead of the library's code in test_support
-xdna_gemm_add_tests(xrt)
+xdna_gemm_add_tests(xrt xrt)
 target_link_libraries(xrt_tests PRIVATE xrt_stand_in_panel finetune ${xdna_gemm_test_xrt_library})
 xdna_gemm_include_only(xrt_tests ${XDNA_GEMM_TEST_XRT}/usr/include/xrt ${XDNA_GEMM_TEST_XRT}/usr/include/uuid)
 target_compile_definitions(xrt_tests PRIVATE

@@ -3,6 +3,8 @@
 file(GLOB sources CONFIGURE_DEPENDS gguf/*.cpp model/*.cpp run/*.cpp text/*.cpp train/*.cpp)
 add_library(finetune STATIC ${sources})
 xdna_gemm_configure(finetune)
+xdna_gemm_compile_together(reading gguf text)
+xdna_gemm_compile_together(training run train)
 target_include_directories(finetune PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(finetune PUBLIC xdna_gemm_tools_common xdna_gemm_support PRIVATE xdna_gemm_simd nlohmann_json::nlohmann_json)
 

@@ -11,6 +11,7 @@
 #include "common/helper.hpp"
 #include "gguf/tensor_source.hpp"
 #include "gguf/tokens.hpp"
+#include "support/parse_json.hpp"
 #include "xdna_gemm/file.hpp"
 
 namespace finetune {
@@ -67,7 +68,7 @@ InputJson describe_text(const ModelText& model, const std::string& file_name, Gg
                         InputJson& metadata) {
   std::vector<Token> end_tokens = model.end_tokens();
   PromptForm prompts;
-  const InputJson setup = model.chat.exists() ? InputJson::parse(model.chat.setup()) : InputJson();
+  const InputJson setup = model.chat.exists() ? xdna_gemm::parse_json(model.chat.setup()) : InputJson();
   if (model.chat.exists()) {
     end_tokens.insert(end_tokens.begin(), model.chat.end_of_turn());
     const InputJson chat = helper.ask({{"job", "chat_form"}, {"setup", setup}});

@@ -4,6 +4,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "support/utf8.hpp"
 #include "text/added_tokens.hpp"
 #include "text/byte_fallback.hpp"
 #include "text/merger.hpp"
@@ -123,7 +124,7 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool continues) con
   std::string text;
   for (const Token token : tokens) text += bytes(token);
   if (!continues && adds_space() && text.starts_with(' ')) text.erase(0, 1);
-  return replace_invalid_utf8(text);
+  return xdna_gemm::replace_invalid_utf8(text);
 }
 
 bool Tokenizer::adds_space() const { return tables_->vocabulary.rules.adds_space(); }
@@ -158,12 +159,12 @@ std::string DecodeStream::next(Token token) {
   pending_ += tokenizer_.bytes(token);
   if (!pending_.empty() && std::exchange(drops_space_, false) && pending_[0] == ' ') pending_.erase(0, 1);
   const std::size_t ready = pending_.size() - unfinished_bytes(pending_);
-  std::string text = replace_invalid_utf8(std::string_view(pending_).substr(0, ready));
+  std::string text = xdna_gemm::replace_invalid_utf8(std::string_view(pending_).substr(0, ready));
   pending_.erase(0, ready);
   return text;
 }
 
-std::string DecodeStream::finish() { return replace_invalid_utf8(std::exchange(pending_, {})); }
+std::string DecodeStream::finish() { return xdna_gemm::replace_invalid_utf8(std::exchange(pending_, {})); }
 
 std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& model_folder) {
   std::vector<std::filesystem::path> files;

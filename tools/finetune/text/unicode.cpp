@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
-#include <nlohmann/json.hpp>
 
 #include "common.hpp"
 
@@ -111,11 +110,6 @@ std::optional<std::size_t> find_invalid_utf8(std::string_view bytes) {
   if (status >= 0) return std::nullopt;
   if (status > PCRE2_ERROR_UTF8_ERR1 || status < PCRE2_ERROR_UTF8_ERR21) fail_in_pcre2(status);
   return pcre2_get_startchar(match.get());
-}
-
-std::string replace_invalid_utf8(std::string_view bytes) {
-  using nlohmann::json;
-  return json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

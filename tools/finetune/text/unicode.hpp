@@ -12,8 +12,6 @@ namespace finetune {
 // The offset of the first sequence that is not UTF-8.
 std::optional<std::size_t> find_invalid_utf8(std::string_view bytes);
 
-std::string replace_invalid_utf8(std::string_view bytes);
-
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 std::string lower_case(std::string text);  // of ASCII alone

@@ -1,1 +1,0 @@
-xdna_gemm_add_tests(verify)
