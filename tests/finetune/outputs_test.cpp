@@ -57,8 +57,8 @@ TEST_CASE_FIXTURE(ChatWorkshop, "a save that is cut short leaves the old model o
   check_old_or_new(*this, train + "--steps 2 --overwrite --out out");
 }
 
-TEST_CASE_FIXTURE(ChatWorkshop, "a merge that is cut short leaves the old adapter or the new model") {
-  succeed(tune + "--steps 1 --lora-rank 2 --out old");
+TEST_CASE_FIXTURE(Workshop, "a merge that is cut short leaves the old adapter or the new model") {
+  succeed(train + "--steps 1 --lora-rank 2 --out old");
   check_old_or_new(*this, R"("$0" merge --model model --adapter old --overwrite --out out)");
 }
 

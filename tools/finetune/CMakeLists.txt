@@ -46,6 +46,8 @@ xdna_gemm_configure(xdna-finetune)
 target_link_libraries(xdna-finetune PRIVATE finetune xdna_gemm_tools_common xdna_gemm CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The commands only parse, call and print, and optimising CLI11 is slow.
 target_compile_options(xdna-finetune PRIVATE -O0)
+# Ninja starts a program's sources last. In two halves they leave no core idle.
+set_source_files_properties(cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The linker keeps the first copy of a template that it meets, which must be the optimised one.
 target_link_options(xdna-finetune PRIVATE LINKER:--whole-archive,$<TARGET_FILE:finetune>,--no-whole-archive)
 
