@@ -1,11 +1,11 @@
 // xdna-finetune export: a GGUF file and a Modelfile, and the commands that run them.
 #include "cli/commands.hpp"
+#include "cli/report.hpp"
 #include "common/outputs.hpp"
 #include "common/progress.hpp"
 #include "common/shell.hpp"
 #include "run/console.hpp"
 #include "run/stop_signals.hpp"
-#include "support/input_json.hpp"
 #include "train/adapter.hpp"
 #include "train/output_folder.hpp"
 
@@ -49,31 +49,15 @@ std::string ollama_name(const fs::path& gguf) {
   return name.empty() ? "finetuned" : name;
 }
 
-void print_export(const ExportCommand& command, const ExportReport& report, bool is_chat) {
+RunCommands run_commands(const ExportCommand& command, const ExportReport& report, bool is_chat) {
   const std::string out = shell_word(command.out.string());
-  const std::string llama_cpp = is_chat
-                                    ? fmt::format("llama-cli -m {} --temp 0", out)
-                                    : fmt::format("llama-completion -m {} -n 100 -p 'Once upon a time'", out);
-  const std::string ollama =
-      report.modelfile ? fmt::format("ollama create {0} -f {1} && ollama run {0}", ollama_name(command.out),
-                                     shell_word(report.modelfile->string()))
-                       : "";
-  if (command.json) {
-    using Json = xdna_gemm::InputJson;
-    const Json fields{{"out", command.out.string()},
-                      {"modelfile", report.modelfile ? Json(report.modelfile->string()) : Json()},
-                      {"dtype", gguf_type_name(command.type)},
-                      {"bytes", report.size_bytes},
-                      {"context", report.context},
-                      {"notes", report.notes},
-                      {"llama_cpp", llama_cpp},
-                      {"ollama", report.modelfile ? Json(ollama) : Json()}};
-    return print(fields.dump() + "\n");
+  RunCommands commands{is_chat ? fmt::format("llama-cli -m {} --temp 0", out)
+                               : fmt::format("llama-completion -m {} -n 100 -p 'Once upon a time'", out)};
+  if (report.modelfile) {
+    commands.ollama = fmt::format("ollama create {0} -f {1} && ollama run {0}", ollama_name(command.out),
+                                  shell_word(report.modelfile->string()));
   }
-  for (const std::string& line : report.notes) note(line);
-  print(fmt::format("Saved {}: {:.0f} MB in {}\nTo run it in llama.cpp:\n  {}\n", command.out.string(),
-                    static_cast<double>(report.size_bytes) / 1e6, gguf_type_name(command.type), llama_cpp));
-  if (report.modelfile) print(fmt::format("In Ollama:\n  {}\n", ollama));
+  return commands;
 }
 
 }  // namespace
@@ -94,7 +78,8 @@ ExitStatus execute(const ExportCommand& command) {
     note("Stopped, with nothing written");
     return static_cast<ExitStatus>(128 + StopSignals::received());
   }
-  print_export(command, report, model.chat.exists());
+  print_export(command.out, command.type, report, run_commands(command, report, model.chat.exists()),
+               command.json);
   return ExitStatus::done;
 }
 

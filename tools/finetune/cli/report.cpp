@@ -218,6 +218,24 @@ void print_merge(const std::filesystem::path& out, xdna_gemm::ElementType type, 
                     out.string(), is_f32 ? "f32" : "bf16", is_f32 ? "would add" : "added", 100 * bf16_error));
 }
 
+void print_export(const std::filesystem::path& out, GgufType type, const ExportReport& report,
+                  const RunCommands& commands, bool json) {
+  if (json) {
+    return print_json({{"out", out.string()},
+                       {"modelfile", report.modelfile ? Json(report.modelfile->string()) : Json()},
+                       {"dtype", gguf_type_name(type)},
+                       {"bytes", report.size_bytes},
+                       {"context", report.context},
+                       {"notes", report.notes},
+                       {"llama_cpp", commands.llama_cpp},
+                       {"ollama", or_null(commands.ollama)}});
+  }
+  for (const std::string& line : report.notes) note(line);
+  print(fmt::format("Saved {}: {:.0f} MB in {}\nTo run it in llama.cpp:\n  {}\n", out.string(),
+                    static_cast<double>(report.size_bytes) / 1e6, gguf_type_name(type), commands.llama_cpp));
+  if (commands.ollama) print(fmt::format("In Ollama:\n  {}\n", *commands.ollama));
+}
+
 void print_tokenization(Index tokens, const std::filesystem::path& output, bool json) {
   if (json) {
     print_json({{"tokens", tokens}, {"output", output.string()}});

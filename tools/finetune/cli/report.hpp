@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "gguf/export.hpp"
 #include "run/conversation.hpp"
 #include "run/quiz.hpp"
 #include "run/run.hpp"
@@ -20,6 +21,15 @@ void print_answer_json(const Conversation::Answer& answer);
 void print_example(const Example& example, Index number, Index count, const DataNotes& notes,
                    const Tokenizer& tokenizer, bool json);
 void print_merge(const std::filesystem::path& out, xdna_gemm::ElementType type, double bf16_error, bool json);
+
+// Shell commands that run an exported model. Without a Modelfile there is none for Ollama.
+struct RunCommands {
+  std::string llama_cpp;
+  std::optional<std::string> ollama;
+};
+
+void print_export(const std::filesystem::path& out, GgufType type, const ExportReport& report,
+                  const RunCommands& commands, bool json);
 void print_tokenization(Index tokens, const std::filesystem::path& output, bool json);
 
 }  // namespace finetune::cli
