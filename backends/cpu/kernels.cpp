@@ -95,10 +95,16 @@ cpu::Kernels bf16_kernels() {
 }
 #endif
 
+#if HWY_TARGET == HWY_AVX3_ZEN4 && (HWY_TARGETS & HWY_AVX3)  // they would compile to the same code
+cpu::Kernels f32_kernels() { return cpu::kernels_for({HWY_AVX3}, Format::f32); }
+#else
+cpu::Kernels f32_kernels() { return direct_kernels<PlainF32, F32Multiplier>(); }
+#endif
+
 }  // namespace
 
 cpu::Kernels make_kernels(Format format) {
-  cpu::Kernels kernels = format == Format::f32 ? direct_kernels<PlainF32, F32Multiplier>() : bf16_kernels();
+  cpu::Kernels kernels = format == Format::f32 ? f32_kernels() : bf16_kernels();
   if (format == Format::bfp16) kernels.max_thin_rows = 0;  // it is quantised once it is packed
   return kernels;
 }

@@ -4,6 +4,7 @@ A request is a line of JSON that names a job and its arguments. The reply is a l
 that the job yields, and then an empty line, or else a line of `!` and the cause of its failure.
 """
 
+import gc
 import importlib
 import json
 import signal
@@ -28,6 +29,7 @@ def reply(line: str) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and records make many objects, and few cycles
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the program decides when to stop
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     for line in sys.stdin.buffer:

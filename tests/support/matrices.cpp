@@ -26,6 +26,11 @@ Index uniform(Random& random, Index low, Index high) {
   return std::uniform_int_distribution(low, high)(random);
 }
 
+// Not in a test's own file: unoptimised, the distribution takes two logarithms for each value.
+float uniform_real(Random& random, float low, float high) {
+  return std::uniform_real_distribution(low, high)(random);
+}
+
 Layout any_layout(Random& random) { return layouts[uniform(random, 0, std::ssize(layouts) - 1)]; }
 
 Matrix<float> gaussian(Random& random, Index rows, Index cols) {

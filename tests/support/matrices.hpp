@@ -12,6 +12,7 @@ namespace xdna_gemm::test {
 using Random = std::mt19937_64;
 
 Index uniform(Random& random, Index low, Index high);  // inclusive
+float uniform_real(Random& random, float low, float high);
 
 Matrix<float> gaussian(Random& random, Index rows, Index cols);
 

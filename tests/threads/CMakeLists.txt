@@ -1,6 +1,6 @@
 xdna_gemm_add_tests(threads threads)
 if(TARGET finetune)
-  target_sources(threads_tests PRIVATE training/training_test.cpp)
+  target_sources(threads_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/training/training_test.cpp)
   target_link_libraries(threads_tests PRIVATE finetune test_support)
 endif()
 

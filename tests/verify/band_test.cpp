@@ -56,9 +56,7 @@ TEST_CASE("every right result passes and is told for what it is") {
 
 TEST_CASE("one lost step shows at any depth and on any kind of input") {
   Random random(7);
-  const auto between = [&](float low, float high) {
-    return std::uniform_real_distribution(low, high)(random);
-  };
+  const auto between = [&](float low, float high) { return uniform_real(random, low, high); };
   const std::map<std::string, std::function<float(Index k, bool in_a)>> kinds{
       {"signed", [&](Index, bool) { return between(-1, 1); }},
       {"positive", [&](Index, bool) { return between(0, 1); }},
