@@ -69,7 +69,7 @@ class XDNA_GEMM_API AtomicWriter {
   [[noreturn]] void abandon();
 
   std::filesystem::path target_;
-  std::filesystem::path temporary_;
+  std::filesystem::path temporary_;  // empty while the file has no name
   int descriptor_ = -1;
 };
 

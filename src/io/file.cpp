@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::string_view temporary_prefix = ".xdna-gemm-";
 constexpr std::string_view temporary_suffix = ".tmp";
+constexpr const char* open_files = "/proc/thread-self/fd";
 
 [[noreturn]] void fail_system(std::string_view verb, const std::filesystem::path& path, int error) {
   fail(ErrorCode::io, "cannot {} {}: {}", verb, path.string(), std::generic_category().message(error));
@@ -30,6 +31,18 @@ void refuse_special_file(std::string_view verb, const std::filesystem::path& pat
   if (::stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) return;
   fail(ErrorCode::io, "cannot {} {}: it is {}; give the path of a regular file", verb, path.string(),
        S_ISDIR(status.st_mode) ? "a folder" : "a pipe, socket or device");
+}
+
+// Tries `create`, a system call, on names beside `target` until one is free. Returns none if it fails.
+template <class Create>
+std::filesystem::path make_temporary(const std::filesystem::path& target, const Create& create) {
+  static std::atomic<unsigned> serial = 0;
+  for (;;) {
+    std::filesystem::path name = target.parent_path() / fmt::format("{}{}-{}{}", temporary_prefix, ::getpid(),
+                                                                    serial++, temporary_suffix);
+    if (create(name.c_str()) >= 0) return name;
+    if (errno != EEXIST) return {};
+  }
 }
 
 // Makes a rename survive a power cut. Some file systems cannot, and either version of the file is whole.
@@ -153,12 +166,14 @@ AtomicWriter::AtomicWriter(const std::filesystem::path& path) : target_(path) {
     if (::access(path.c_str(), W_OK) != 0) fail_system("write", path, errno);
   }
 
-  static std::atomic<unsigned> serial = 0;
-  do {
-    temporary_ = target_.parent_path() /
-                 fmt::format("{}{}-{}{}", temporary_prefix, ::getpid(), serial++, temporary_suffix);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
+  // A file without a name vanishes with a killed process. NFS and FAT have no such files.
+  if (::access(open_files, X_OK) == 0)
+    descriptor_ = ::open((target_.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) {
+    temporary_ = make_temporary(target_, [&](const char* name) {
+      return descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    });
+  }
   if (descriptor_ < 0) fail_system("write", path, errno);
   if (replacing) ::fchmod(descriptor_, old.st_mode & 0777);
 }
@@ -177,7 +192,14 @@ void AtomicWriter::write(std::span<const std::byte> bytes) {
 
 void AtomicWriter::commit() {
   check_open();
-  if (::fsync(descriptor_) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) abandon();
+  if (::fsync(descriptor_) != 0) abandon();
+  if (temporary_.empty()) {
+    const std::string nameless = fmt::format("{}/{}", open_files, descriptor_);
+    temporary_ = make_temporary(target_, [&](const char* name) {
+      return ::linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+    });
+  }
+  if (temporary_.empty() || ::rename(temporary_.c_str(), target_.c_str()) != 0) abandon();
   ::close(std::exchange(descriptor_, -1));
   sync_folder(target_.parent_path());
 }
@@ -191,7 +213,7 @@ void AtomicWriter::check_open() const {
 void AtomicWriter::discard() noexcept {
   if (descriptor_ < 0) return;
   ::close(std::exchange(descriptor_, -1));
-  ::unlink(temporary_.c_str());
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
 void AtomicWriter::abandon() {

@@ -34,12 +34,14 @@ void check_resume_matches_unbroken_run(const Workshop& shop) {
   CHECK(shop.succeed("ls -A out") == shop.succeed("ls -A whole"));
 }
 
-// Whether a file whose header has this key is half-written in out/.
-bool is_writing(const Workshop& shop, std::string_view key) {
-  return std::ranges::any_of(fs::recursive_directory_iterator(shop.folder / "out"),
-                             [&](const fs::path& file) {
-                               return file.extension() == ".tmp" && holds(shop.read(file.string()), key);
-                             });
+// Whether it is writing a file whose header has this key. Such a file has no name yet, or a temporary one.
+bool is_writing(const xdna_gemm::test::Process& process, std::string_view key) {
+  const fs::directory_iterator open_files(fmt::format("/proc/{}/fd", process.id()));
+  return std::ranges::any_of(open_files, [&](const fs::path& file) {
+    const std::string name = fs::read_symlink(file);
+    return holds(name, "/out/") && (name.ends_with("(deleted)") || name.ends_with(".tmp")) &&
+           holds(xdna_gemm::read_file(file, 1 << 26), key);
+  });
 }
 
 // Lets the process run in short, random spells, and kills it after the first that leaves `is_time` true.
@@ -79,7 +81,8 @@ TEST_CASE_FIXTURE(Workshop, "a run that is killed 20 times ends with the bits of
     folder.file("out.log", "");
     xdna_gemm::test::Process process({"/bin/sh", "-c", command, XDNA_FINETUNE_PROGRAM}, folder.path());
     kill_when(process, random, [&] {
-      return std::ranges::count(read("out.log"), '\n') >= lines && (file.empty() || is_writing(*this, file));
+      return std::ranges::count(read("out.log"), '\n') >= lines &&
+             (file.empty() || is_writing(process, file));
     });
     if (!fs::exists(folder / "out/training.checkpoint")) continue;
     REQUIRE(saved_steps(*this) >= saved);

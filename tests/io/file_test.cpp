@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -82,6 +84,20 @@ TEST_CASE("the old file stays whole until the commit") {
   writer.commit();
   CHECK(read_file(path, 10) == "new");
   CHECK(folder.entry_count() == 1);
+}
+
+TEST_CASE("a writer that is killed leaves nothing") {
+  const test::ScratchFolder folder;
+  const pid_t child = fork();
+  if (child == 0) {
+    AtomicWriter writer(folder / "file");
+    writer.write("half");
+    raise(SIGKILL);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(WIFSIGNALED(status));
+  CHECK(folder.entry_count() == 0);
 }
 
 TEST_CASE("a full disk leaves the old file and nothing else") {

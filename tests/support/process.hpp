@@ -24,6 +24,8 @@ class Process {
   explicit Process(std::vector<std::string> command, const std::filesystem::path& folder = ".");
   ~Process();  // kills it if it still runs
 
+  pid_t id() const { return child_; }
+
   // Returns once it stands still, or false if it has ended.
   bool pause();
   void signal(int number) const;
