@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <ctime>
@@ -60,12 +61,15 @@ class alignas(cache_line_bytes) Deputy {
   // Left to itself, the kernel gathers the team on one core, and gives a busy process the whole of another.
   void keep_off_own_core() {
     const int own = sched_getcpu();
-    if (!has_thread_ || (own == avoided_cpu_ && !is_guest_)) return;
+    // The last leader may have been allowed other cores.
+    thread_local const pid_t leader = gettid();
+    if (!has_thread_ || (own == avoided_cpu_ && leader == placed_by_ && !is_guest_)) return;
     cpu_set_t others{};
     sched_getaffinity(0, sizeof others, &others);
     if (CPU_COUNT(&others) > 1) CPU_CLR(own, &others);
     pthread_setaffinity_np(thread_, sizeof others, &others);
     avoided_cpu_ = own;
+    placed_by_ = leader;
     is_guest_ = false;
   }
 
@@ -97,6 +101,7 @@ class alignas(cache_line_bytes) Deputy {
   std::atomic<bool> is_guest_ = false;  // on its leader's core
   bool has_thread_ = false;
   int avoided_cpu_ = 0;
+  pid_t placed_by_ = 0;
   pthread_t thread_{};
   clockid_t cpu_clock_{};
   timespec cpu_time_{};

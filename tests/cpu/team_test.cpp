@@ -70,6 +70,26 @@ TEST_CASE("threads that queue for one core notice the crowd, and leave OpenMP") 
   sched_setaffinity(0, sizeof all, &all);
 }
 
+TEST_CASE("a teammate does not stay on the core of an earlier leader that was pinned") {
+  cpu_set_t all{};
+  sched_getaffinity(0, sizeof all, &all);
+  const int core = sched_getcpu();
+  const auto lead_from_core = [&](bool stays_pinned) {
+    cpu_set_t one{};
+    CPU_SET(core, &one);
+    sched_setaffinity(0, sizeof one, &one);
+    if (!stays_pinned) sched_setaffinity(0, sizeof all, &all);
+    cpu_set_t teammates{};
+    sched_getaffinity(teammate(), sizeof teammates, &teammates);
+    return CPU_ISSET(core, &teammates) == 0 || sched_getcpu() != core;
+  };
+  teammate();
+  bool is_apart = false;
+  for (const bool stays_pinned : {true, false})
+    std::jthread([&] { is_apart = lead_from_core(stays_pinned); }).join();
+  CHECK(is_apart == (CPU_COUNT(&all) > 1));
+}
+
 TEST_CASE("leaders that take turns share one teammate, which sleeps when they do") {
   teammate();
   pid_t second = 0;
