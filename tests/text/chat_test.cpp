@@ -12,7 +12,7 @@ TEST_CASE_FIXTURE(Chats, "every form of an example gives the same tokens") {
           R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}], "tools": "[]", "system": ""})",
           chat_of({R"({"role": "user", "content": [{"type": "text", "text": "Q"}]})", answered}),
           R"({"prompt": "Q", "completion": "A", "id": 7, "label": "tides"})",
-          R"({"question": "Q", "answer": "A"})",
+          chat_of({turn(" User ", "Q"), turn("assistant ", "A")}), R"({"question": "Q", "answer": "A"})",
           R"({"instruction": "Q", "input": "", "output": "A", "text": "in another model's form"})"}) {
     CHECK(marked(record + "\r\n\r\n" + record) == one_exchange + one_exchange);
     CHECK(marked("\ufeff[\n" + record + "\n]\n", "a.json") == one_exchange);
@@ -61,6 +61,10 @@ TEST_CASE_FIXTURE(Chats, "an answer without a weight is context and a bad exampl
         DataNotes{{"examples left out, since their label or weight marks them as bad", 2}});
   CHECK(marked("prompt,completion,label\nQ,B,FALSE\nQ,A,TRUE\n", "a.csv") == one_exchange);
   CHECK_ERROR(read(bad), "no text to train on; examples left out");
+}
+
+TEST_CASE_FIXTURE(Chats, "a role of the data's own is context") {
+  CHECK(marked(chat_of({turn("narrator", "N"), asked, answered})) == "(narrator\nN)" + one_exchange);
 }
 
 TEST_CASE_FIXTURE(Chats, "of a preference only the chosen answer is scored") {
@@ -123,6 +127,10 @@ TEST_CASE_FIXTURE(Chats, "a bad example is refused with its line") {
       {chat_of({asked, answered}, R"("images": ["a.png"])"), R"(a field "images")"},
       {chat_of({asked, turn("assistant", "A", R"("weight": 0.5)")}), R"(a "weight" of 0.5)"},
       {chat_of({turn("user", "Q", R"("weight": 1)"), answered}), "a weight on a message that is no answer"},
+      {chat_of({turn("user.", "Q"), answered}), R"(the role "user.", which looks like a slip for "user")"},
+      {chat_of({asked, turn("Assistent", "A"), asked, answered}), R"(the role "Assistent", which looks)"},
+      {chat_of({asked, turn("assitant", "A"), asked, answered}), R"(the role "assitant", which looks)"},
+      {chat_of({turn("sytem", "S"), asked, answered}), R"(the role "sytem", which looks)"},
       {R"({"messages": "[{'role': 'user'}]"})", R"(a "messages" that is text but not JSON)"},
       {R"({"prompt": "[{'role': 'user', 'content': 'Q'}]", "completion": "A"})",
        R"(a "prompt" that is text but not)"},

@@ -1,6 +1,9 @@
 #include "text/messages.hpp"
 
+#include <algorithm>
 #include <map>
+#include <numeric>
+#include <utility>
 
 #include "text/unicode.hpp"
 
@@ -16,6 +19,32 @@ const std::map<std::string, std::string> roles{
     {"assistant", "assistant"},     {"gpt", "assistant"},       {"model", "assistant"},
     {"function_call", "assistant"}, {"tool_call", "assistant"}, {"tool", "tool"},
     {"function", "tool"},           {"observation", "tool"},    {"tool_response", "tool"}};
+
+// The fewest letters to add, drop or change.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t changed = std::exchange(diagonal, row[i]) + (letter == to[i - 1] ? 0 : 1);
+      row[i] = std::min({changed, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// A template may have roles of its own. But a misspelt answer would not be scored, and a misspelt question
+// would teach a form that no prompt has.
+std::string role_of(const Record& record, const std::string& speaker) {
+  const std::string word = lower_case(speaker);
+  if (const auto known = roles.find(word); known != roles.end()) return known->second;
+  for (const std::string_view meant : {"system", "user", "human", "assistant"}) {
+    if (edit_distance(word, meant) <= meant.size() / 4)
+      record.refuse(R"(the role "{}", which looks like a slip for "{}": correct it)", speaker, meant);
+  }
+  return speaker;
+}
 
 std::string content_of(const Record& record, const RecordJson& message, const std::string& name,
                        bool is_result) {
@@ -60,9 +89,8 @@ bool Turn::has_known_role() const { return roles.contains(message["role"].get<st
 Turn read_turn(const Record& record, const RecordJson& given) {
   if (const std::string name = first_of(given, unsupported_fields); !name.empty())
     record.refuse(R"(a message with "{}", which is not supported: remove it)", name);
-  const std::string speaker = record.text(given, has(given, "from") ? "from" : "role");
-  const auto known = roles.find(lower_case(speaker));
-  const std::string role = known != roles.end() ? known->second : speaker;
+  const std::string speaker(stripped(record.text(given, has(given, "from") ? "from" : "role")));
+  const std::string role = role_of(record, speaker);
   const std::string body = has(given, "from") && !has(given, "content") ? "value" : "content";
   const bool is_call = lower_case(speaker).ends_with("_call");
 
