@@ -90,6 +90,19 @@ TEST_CASE_FIXTURE(MappedWorkshop, "a run whose model is cut short ends with an e
   CHECK(!std::filesystem::exists(folder / "out/adapter_model.safetensors"));
 }
 
+TEST_CASE_FIXTURE(MappedWorkshop, "a run whose model is only touched loses no step") {
+  const std::string lora = tune + "--lora-rank 2 ";
+  check_refused(lora + R"(--steps 1000000 --log log --out out &
+                           while [ ! -s log ] && kill -0 $!; do sleep 0.01; done
+                           touch -d yesterday model/model.safetensors; wait $!)",
+                "--resume");
+  const long steps = std::stol(succeed("wc -l < log"));
+  const std::string one_more = fmt::format("--steps {} ", steps + 1);
+  CHECK(holds(succeed(lora + one_more + "--out out --resume 2>&1"), fmt::format("after step {}\n", steps)));
+  succeed(lora + one_more + "--out whole");
+  CHECK((read("out/adapter_model.safetensors") == read("whole/adapter_model.safetensors")));
+}
+
 TEST_CASE_FIXTURE(MappedWorkshop, "the estimate of an NPU's copies is what a step makes") {
   for (const xdna_gemm::Design& design :
        {xdna_gemm::Design{.tile = {16, 8, 16}, .columns = 1},

@@ -130,8 +130,10 @@ class Run {
     take_steps(trainer, state);
 
     // The last update has not yet been seen to give a finite loss.
-    report_.validation_loss.after = validate(trainer);
-    if (!report_.validation_loss.after) trainer.check_next_loss();
+    saving_on_fault(state, [&] {
+      report_.validation_loss.after = validate(trainer);
+      if (!report_.validation_loss.after) trainer.check_next_loss();
+    });
     report_.steps_done = state.steps_done();
     report_.finished = state.steps_done() == settings_.steps;
     report_.validation_losses = state.validation_losses;
@@ -145,9 +147,13 @@ class Run {
     ProgressLine progress;
     Index tokens = 0;
     while (state.steps_done() < settings_.steps) {
-      if (validation_is_due(state) && !validate(trainer)) return;
-      trainer.model().profile() = report_.profile;  // without the validations
-      if (!trainer.compute_gradients(may_proceed)) return;
+      bool has_gradients = false;
+      saving_on_fault(state, [&] {
+        if (validation_is_due(state) && !validate(trainer)) return;
+        trainer.model().profile() = report_.profile;  // without the validations
+        has_gradients = trainer.compute_gradients(may_proceed);
+      });
+      if (!has_gradients) return;
       if (save_is_due(state.steps_done())) save_on_the_way(state);
       const StepRecord record = trainer.update();
       if (log_) log_->append(record);
@@ -189,6 +195,20 @@ class Run {
       if (error.code() != ErrorCode::io) throw;
       warn(fmt::format("{}; training goes on, and {}", error.what(), describe_checkpoint()));
     }
+  }
+
+  // A pass changes no weight, so its fault, such as a lost NPU or a touched model, need not cost a step.
+  // Only the checkpoint is saved, since the last update has not been seen to give a finite loss.
+  void saving_on_fault(const TrainingState& state, const std::function<void()>& passes) try {
+    passes();
+  } catch (const xdna_gemm::Error& fault) {
+    try {
+      if (state.steps_done() > saved_steps_.value_or(0)) save_state(state);
+    } catch (const xdna_gemm::Error& error) {
+      warn(error.what());
+    }
+    if (!saved_steps_) throw;
+    fail(fault.code(), "{}. Then repeat the command with --resume: {}", fault.what(), describe_checkpoint());
   }
 
   // The checkpoint goes first: a resume can make the model again from it. It is three times the model's size,
