@@ -84,7 +84,8 @@ std::vector<fs::path> Target::files() const {
   return {};
 }
 
-Target find_target(const std::vector<std::string>& words, const ModelFlags& flags, ModelFiles files) {
+Target find_target(const std::vector<std::string>& words, const ModelFlags& flags,
+                   std::optional<ModelFiles> files) {
   if (words.size() > 1 || (words.size() == 1 && looks_like_shape(words[0]))) {
     Target target{.kind = Kind::shapes};
     std::ranges::transform(words, std::back_inserter(target.shapes), parse_shape);
@@ -98,7 +99,7 @@ Target find_target(const std::vector<std::string>& words, const ModelFlags& flag
   if (kind == Kind::config && flags.resizes())
     fail(ErrorCode::invalid_argument,
          "{} fixes the model's sizes: drop --layers, --channels and --vocabulary", name);
-  return {kind, hub ? fetch_model(*hub, files).string() : name};
+  return {kind, hub && files ? fetch_model(*hub, *files).string() : name};
 }
 
 void refuse_model_flags(const ModelFlags& flags, std::string_view subject) {

@@ -30,9 +30,9 @@ struct Target {
 
 // From a command's positional arguments. None mean the flags' model, which is gpt2 by default. A model's name
 // wins over a folder of that name; ./gpt2 is the folder. A hub name gives the folder to which its `files`
-// were fetched. Throws for flags that do not apply to the target.
+// were fetched, or with none stays a name. Throws for flags that do not apply to the target.
 Target find_target(const std::vector<std::string>& words, const ModelFlags& flags,
-                   ModelFiles files = ModelFiles::config);
+                   std::optional<ModelFiles> files = ModelFiles::config);
 
 // Throws if any was given, since they do not apply to `subject`.
 void refuse_model_flags(const ModelFlags& flags, std::string_view subject);

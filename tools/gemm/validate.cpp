@@ -43,7 +43,7 @@ ContextOptions baseline_options(const Context& subject, const ValidateCommand& c
 // A manifest that is only the target lends its design, as it does to `plan`.
 ContextFlags subject_flags(const ValidateCommand& command) {
   ContextFlags flags = command.context;
-  const Target target = find_target(command.targets, command.model);
+  const Target target = find_target(command.targets, command.model, std::nullopt);
   if (target.kind == Target::Kind::manifest && flags.manifest.empty()) {
     const Manifest manifest = read_manifest(target.name);
     flags.design = with_defaults(flags.design, main_family(manifest, products_of(manifest)).design);
