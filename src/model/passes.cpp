@@ -1,6 +1,7 @@
 #include "xdna_gemm/passes.hpp"
 
 #include <numeric>
+#include <set>
 
 #include "src/model/architecture.hpp"
 #include "xdna_gemm/cost.hpp"
@@ -36,7 +37,7 @@ std::vector<Index> text_passes(const ModelDescription& model, Index batch, Index
   const Index half = batch / 2 * context;
   const Index in_whole_blocks = half - half % std::lcm(context, design.block().m);
   std::optional<double> least;
-  for (const Index smaller : {in_whole_blocks, half}) {
+  for (const Index smaller : std::set{in_whole_blocks, half}) {
     if (smaller < least_tokens_beside(weights, design)) continue;
     if (!least) least = pass_seconds(model, tokens, design);
     const double one = pass_seconds(model, smaller, design);
