@@ -13,9 +13,10 @@ struct PaddingLimits {
   double columns = 0.1;  // along K and N together
 };
 
-// A context over the same backend, cache and counters, which keeps those limits by leaving C's last rows and
-// columns, or the last terms of its sums, to the CPU. Within them, the cost model chooses. The choice follows
-// from a product's shape and epilogue, and never from timing. On `cpu` it returns `context`.
+// A context over the same backend and cache, which keeps those limits by leaving C's last rows and columns,
+// or the last terms of its sums, to the CPU. Within them, the cost model chooses. The choice follows from a
+// product's shape and epilogue, and never from timing. Its counters are those of `context` plus those edges.
+// On `cpu` it returns `context`.
 XDNA_GEMM_API Context limit_padding(const Context& context, PaddingLimits limits = {});
 
 // The share of the NPU's work so far that has been padding. 0 if it has done none.
