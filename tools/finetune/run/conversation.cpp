@@ -4,8 +4,10 @@ namespace finetune {
 
 Conversation::Conversation(const ModelText& model, Decoder& decoder, const std::optional<std::string>& system,
                            Sampling sampling)
-    : model_(model), decoder_(decoder), sampling_(sampling), end_tokens_(model.end_tokens()) {
-  end_tokens_.push_back(model.chat.end_of_turn());
+    : model_(model),
+      decoder_(decoder),
+      sampling_(sampling),
+      end_tokens_(model.end_tokens({model.chat.end_of_turn()})) {
   if (system) opening_.push_back({"system", *system});
 }
 

@@ -26,10 +26,11 @@ Config ModelText::checked_config() const {
   return read;
 }
 
-std::vector<Token> ModelText::end_tokens() const {
+std::vector<Token> ModelText::end_tokens(const std::set<Token>& more) const {
   std::vector<Token> tokens = read_end_tokens(folder);
   if (adapter) std::ranges::copy(read_end_tokens(*adapter), std::back_inserter(tokens));
   tokens.push_back(tokenizer.end_of_text());
+  tokens.insert(tokens.end(), more.begin(), more.end());
   return tokens;
 }
 

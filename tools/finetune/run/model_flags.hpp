@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ ChatTemplate chat_template_of(const std::filesystem::path& model,
 // All of a model but its weights.
 struct ModelText {
   // Those at which generation stops, beside a chat's own.
-  std::vector<Token> end_tokens() const;
+  std::vector<Token> end_tokens(const std::set<Token>& more = {}) const;
 
   std::filesystem::path folder;
   std::optional<std::filesystem::path> adapter = std::nullopt;

@@ -23,8 +23,7 @@ std::string last_message(std::span<const Token> prompt, Token end_of_turn, const
 }  // namespace
 
 Quiz::Quiz(const ModelText& model, const Dataset& data, const Sequences& examples)
-    : tokenizer_(model.tokenizer), end_tokens_(model.end_tokens()) {
-  end_tokens_.insert(end_tokens_.end(), data.end_tokens.begin(), data.end_tokens.end());
+    : tokenizer_(model.tokenizer), end_tokens_(model.end_tokens(data.end_tokens)) {
   for (Index i = 0; i < examples.size(); ++i) questions_.push_back(question_in(examples.example(i)));
 }
 

@@ -34,8 +34,7 @@ std::optional<std::string> Samples::take(const Parameters& weights, const Parame
   if (answers) sampling.temperature = 0;  // so that only the training makes them differ
   Decoder decoder(weights, plan_.backends, adapter);
   std::vector<Token> tokens;
-  std::vector<Token> end_tokens = plan_.model.end_tokens();
-  end_tokens.insert(end_tokens.end(), plan_.data.end_tokens.begin(), plan_.data.end_tokens.end());
+  const std::vector<Token> end_tokens = plan_.model.end_tokens(plan_.data.end_tokens);
   generate(decoder, plan_.model.tokenizer, prompt_, end_tokens, sampling, [&](Token token) {
     tokens.push_back(token);
     return true;
