@@ -84,11 +84,15 @@ float multiply_accumulate(float c, std::span<const Bf16> a, std::span<const Bf16
 
 Bfp16Block to_bfp16(std::span<const float, group_size> values, Rounding rounding) {
   Bfp16Block block{.exponent = exponent_field(std::ranges::max(values, {}, exponent_field))};
+  double scale = std::ldexp(1.0, 133 - block.exponent);
   const auto mantissa = [&](float value) {
-    const double scaled = exponent_field(value) == 0 ? 0 : std::ldexp(double{value}, 133 - block.exponent);
+    const double scaled = exponent_field(value) == 0 ? 0 : value * scale;
     return rounding == Rounding::floor ? std::floor(scaled) : round_ties_to_even(scaled);
   };
-  if (std::ranges::any_of(values, [&](float value) { return mantissa(value) == 128; })) ++block.exponent;
+  if (std::ranges::any_of(values, [&](float value) { return mantissa(value) == 128; })) {
+    ++block.exponent;
+    scale /= 2;
+  }
   if (block.exponent >= Bfp16Block::not_finite) return {.exponent = Bfp16Block::not_finite};
   for (Index k = 0; k < group_size; ++k) block.mantissas[k] = static_cast<std::int8_t>(mantissa(values[k]));
   return block;

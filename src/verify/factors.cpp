@@ -19,7 +19,7 @@ double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
-// The values of to_bfp16(), at a tenth of its cost.
+// The values of to_bfp16(), at a fraction of its cost.
 void share_exponent(std::span<Bf16> block, Rounding rounding) {
   const auto mantissa = [rounding](float value, double scale) {
     constexpr double no_fraction = 0x1.8p52;

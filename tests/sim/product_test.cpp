@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "tests/sim/trial.hpp"
-#include "tests/support/captured_streams.hpp"
+#include "tests/stream/captured_streams.hpp"
 #include "tests/support/errors.hpp"
 
 namespace xdna_gemm::test {

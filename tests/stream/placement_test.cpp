@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "tests/plan/designs.hpp"
+#include "tests/stream/captured_streams.hpp"
 #include "tests/stream/samples.hpp"
-#include "tests/support/captured_streams.hpp"
 #include "tests/support/errors.hpp"
 #include "xdna_gemm/lint.hpp"
 #include "xdna_gemm/plan.hpp"

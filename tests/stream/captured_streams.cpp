@@ -1,4 +1,4 @@
-#include "tests/support/captured_streams.hpp"
+#include "tests/stream/captured_streams.hpp"
 
 #include <fstream>
 #include <nlohmann/json.hpp>
