@@ -32,6 +32,7 @@ xdna_gemm_compile_together(host src/arithmetic src/cache src/front src/pack src/
 xdna_gemm_compile_together(array src/base src/dataflow src/plan src/stream src/xclbin
   backends/shared backends/sim backends/staged backends/xrt)
 xdna_gemm_compile_together(files src/golden src/io src/manifest src/model src/verify)
+set_source_files_properties(backends/cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # slow enough alone
 target_include_directories(xdna_gemm_objects SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
 set_source_files_properties(src/cache/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)  # XXH3 needs its loops unrolled
 include(cmake/xrt.cmake)

@@ -17,16 +17,36 @@ function(xdna_gemm_compile_together group)
   set_source_files_properties(${sources} PROPERTIES XDNA_GEMM_GROUP ${group})
 endfunction()
 
-# Files that Highway includes once for each instruction set must stand alone.
+# Highway compiles a file once for each instruction set by including it again, so such sources cannot join a group.
+# This makes one such file of them all. Each names itself as the one to include, which the last lines undo.
+function(xdna_gemm_join_vector_sources target result)
+  set(joined ${CMAKE_CURRENT_BINARY_DIR}/Unity/${target}_vectors.cpp)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"" OUTPUT_VARIABLE includes)
+  list(JOIN includes "\n" includes)
+  file(CONFIGURE OUTPUT ${joined} @ONLY CONTENT [[
+#define HWY_TARGET_INCLUDE "@joined@"
+#include <hwy/foreach_target.h>
+@includes@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "@joined@"
+]])
+  set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY ON)
+  target_sources(${target} PRIVATE ${joined})
+  set(${result} ${joined} PARENT_SCOPE)
+endfunction()
+
 function(xdna_gemm_group_sources target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "^/.*\\.cpp$")
+  set(vector_sources)
+  set(hot_sources)
   foreach(source IN LISTS sources)
     file(STRINGS ${source} multi_target REGEX "foreach_target.h>")
-    if(multi_target)
-      # The hot loops. Unrolling them would copy each sanitizer check hundreds of times.
-      set_source_files_properties(${source} PROPERTIES
-        COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1> COMPILE_DEFINITIONS $<$<CONFIG:Sanitize>:XDNA_GEMM_UNROLL=>)
+    get_source_file_property(stands_alone ${source} SKIP_UNITY_BUILD_INCLUSION)
+    if(multi_target AND stands_alone)
+      list(APPEND hot_sources ${source})
+    elseif(multi_target)
+      list(APPEND vector_sources ${source})
     else()
       get_source_file_property(group ${source} XDNA_GEMM_GROUP)
       if(NOT group)
@@ -36,6 +56,13 @@ function(xdna_gemm_group_sources target)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()
   endforeach()
+  if(vector_sources)
+    xdna_gemm_join_vector_sources(${target} joined ${vector_sources})
+    list(APPEND hot_sources ${joined})
+  endif()
+  # Unrolling their loops would copy each sanitizer check hundreds of times.
+  set_source_files_properties(${hot_sources} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1> COMPILE_DEFINITIONS $<$<CONFIG:Sanitize>:XDNA_GEMM_UNROLL=>)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # GCC would take a source for a header.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

@@ -70,7 +70,7 @@ Entry read_entry(const std::string& name, const InputJson& fields) {
 }
 
 // Takes each entry as the parser finishes it, so that stray nesting is refused before it costs any memory.
-Header parse_header(const std::string& text) {
+Header parse_header(std::string_view text) {
   using Event = InputJson::parse_event_t;
   Header header;
   std::string name;

@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <fstream>
 #include <tuple>
 
 #include "support/fail.hpp"
 #include "support/input_json.hpp"
+#include "xdna_gemm/file.hpp"
 #include "xdna_gemm/passes.hpp"
 
 namespace xdna_gemm::cli {
@@ -30,7 +30,10 @@ bool has_top_level_key(const fs::path& json_file, const std::string& key) {
     found = found || (depth == 1 && event == InputJson::parse_event_t::key && value == key);
     return depth == 0;
   };
-  std::ignore = InputJson::parse(std::ifstream(json_file), look, false);
+  constexpr std::uint64_t enough_bytes = 16 << 20;  // every reader refuses more
+  const InputFile file(json_file);
+  const std::string text = file.read(0, std::min(file.size_bytes(), enough_bytes));
+  std::ignore = InputJson::parse(std::string_view(text), look, false);
   return found;
 }
 

@@ -128,7 +128,7 @@ class VocabularyReader {
     vocabulary_.splits_special = is_set(field(settings, "split_special_tokens"));
     const bool lists_added = settings.contains("added_tokens_decoder");
     for (const auto& [id, token] : field(settings, "added_tokens_decoder").items())
-      add_token(token, json::parse(id.substr(0, max_id_digits)));
+      add_token(token, json::parse(std::string_view(id).substr(0, max_id_digits)));
     if (!lists_added && has("special_tokens_map.json")) settings.update(open_json("special_tokens_map.json"));
     const SpecialTokens special = list_special_tokens(settings);
     if (!lists_added && has("added_tokens.json")) read_added_tokens_json(special);
