@@ -6,6 +6,8 @@ import shlex
 import signal
 import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -117,14 +119,21 @@ def test_a_full_disk_keeps_the_old_file(build_folder, model, out):
     assert {file: file.read_text() for file in out.parent.iterdir()} == {out: "old"}
 
 
-def test_ctrl_c_leaves_nothing(build_folder, smollm_folder, out):
+def has_file_open_in(folder, process):
+    with suppress(FileNotFoundError):  # it closed one meanwhile
+        return any(file.readlink().parent == folder for file in Path(f"/proc/{process.pid}/fd").iterdir())
+    return False
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_a_signal_leaves_nothing(build_folder, smollm_folder, out, stop, status):
     with subprocess.Popen(
         [build_folder / "bin/xdna-finetune", "export", "--model", smollm_folder, "--out", out]
     ) as run:
-        while run.poll() is None and not any(out.parent.iterdir()):
+        while run.poll() is None and not has_file_open_in(out.parent, run):
             time.sleep(0.01)
-        run.send_signal(signal.SIGINT)
-    assert run.returncode == 128 + signal.SIGINT
+        run.send_signal(stop)
+    assert run.returncode == status
     assert not list(out.parent.iterdir())
 
 
