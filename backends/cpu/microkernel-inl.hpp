@@ -26,7 +26,6 @@ using cpu::Address;
 using cpu::chunk_words;
 using cpu::LineWalk;
 using cpu::Strip;
-using cpu::Word;
 
 // Sums, one vector for each panel and one broadcast must fit the registers: 24 + 3 + 1 of 32, or 12 + 2 + 1
 // of 16.

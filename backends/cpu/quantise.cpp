@@ -11,8 +11,6 @@ HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {
 namespace {
 
-using cpu::Word;
-
 // Two vectors of values, as f32 bits, from one vector of pairs or from two of f32.
 template <bool pairs>
 struct TwoValues {

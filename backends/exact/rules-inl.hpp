@@ -23,7 +23,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace xdna_gemm::HWY_NAMESPACE {
 
-using Word = std::uint32_t;
 using CodesTag = hn::RebindToSigned<HalvesTag>;
 using Codes = hn::Vec<CodesTag>;
 inline constexpr CodesTag codes_tag;

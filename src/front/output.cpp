@@ -118,11 +118,11 @@ void round_row(const float* from, MatrixView<Bf16> to) {
 
 // A piece of a row at a time, through f32 values that stay in the L1 cache.
 void finish_bf16(MatrixView<const float> sums, Index first_row, Index first_col, const Output& output) {
-  constexpr Index piece = 1024;
-  HWY_ALIGN float wide[piece];
+  constexpr Index piece_cols = 1024;
+  HWY_ALIGN float wide[piece_cols];
   for (Index row = 0; row < sums.rows; ++row) {
-    for (Index col = 0; col < sums.cols; col += piece) {
-      const Index width = std::min(piece, sums.cols - col);
+    for (Index col = 0; col < sums.cols; col += piece_cols) {
+      const Index width = std::min(piece_cols, sums.cols - col);
       const Output part = output.block(first_row + row, first_col + col, 1, width);
       const MatrixView<Bf16> narrow = part.c.as<Bf16>();
       for (Index i = 0; part.epilogue.beta != 0 && i < width; ++i) wide[i] = to_float(narrow(0, i));

@@ -25,6 +25,7 @@ namespace xdna_gemm::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using FloatsTag = hn::ScalableTag<float>;
+using Word = std::uint32_t;
 using WordsTag = hn::RebindToUnsigned<FloatsTag>;
 using IntsTag = hn::RebindToSigned<FloatsTag>;
 using HalvesTag = hn::Repartition<std::uint16_t, FloatsTag>;
